@@ -3,7 +3,8 @@
 No connection is reused that has been idle for 0.9 s, or for half as long as one that the server has
 closed. A server that hangs up without `Connection: close` gets a connection for each request. A
 request that times out has its connection closed. One goes out again only if TCP shows that the
-connection closed before all of it arrived, which a reset does not show.
+connection closed before all of it arrived, or if it is the first to meet a server's limit on the
+replies of one connection. From then on, connections are closed halfway to that limit.
 """
 
 import errno
@@ -31,6 +32,7 @@ _IDLE_CHECK_NS = 500_000
 _LONGEST_IDLE_NS = 900_000_000
 """Servers' idle timeouts begin at a second. A request must not arrive just as one runs out."""
 _SHORTEST_IDLE_NS = 2_000_000
+_RESET_WAIT_MS = 100
 _FRAMING = (b"content-length", b"transfer-encoding")
 _JSON_TEXT = re.compile(rb'"(?:[^"\\]|\\.)*+"?')
 _NOT_YET = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
@@ -46,7 +48,8 @@ class _Connection:
         # A method in Python, called for every header, would take a tenth of a request's time.
         self.on_header = self.headers.__setitem__
         self.parser = httptools.HttpResponseParser(self)
-        self.connected = self.reused = False
+        self.connected = False
+        self.replies = 0
         self.tag: int | None = None
         self.operation = ""
         self.request = self.unsent = b""
@@ -76,10 +79,10 @@ class _Connection:
 
 
 class HttpClient:
-    """Never sends a request again that the server may have read, except for `info`.
+    """Sends requests on kept connections, avoiding those that the server may be about to close.
 
-    A reset looks the same whether or not the request was read. So requests are kept off the
-    connections that the server may be about to close.
+    A reset looks the same whether or not the request was read, so only the first is taken to mean
+    that it was not. Other requests that the server may have read fail, except for `info`.
     """
 
     def __init__(self, url: str, access: Access | None = None) -> None:
@@ -98,6 +101,8 @@ class HttpClient:
         self._polled_ns = 0
         self._longest_idle_ns = _LONGEST_IDLE_NS
         """Zero if the server hangs up after replies without saying so."""
+        self._reply_limit = sys.maxsize
+        """How many replies a connection had carried when the server first dropped a request."""
 
     def send(self, tag: int, operation: str, body: bytes) -> None:
         head = self._heads.get(operation) or self._head(operation)
@@ -116,7 +121,7 @@ class HttpClient:
                 self._close(connection)
                 break
             # Checking would delay the request, and a recent poll has shown any hang-up.
-            if now - self._polled_ns < _IDLE_CHECK_NS or not _is_readable(connection.peer):
+            if now - self._polled_ns < _IDLE_CHECK_NS or not _is_ready(connection.peer):
                 connection.tag, connection.operation = tag, operation
                 connection.request = connection.unsent = request
                 connection.sent_ns = perf_counter_ns()
@@ -227,7 +232,7 @@ class HttpClient:
         self._write(connection)
 
     def _write(self, connection: _Connection) -> None:
-        first = connection.reused and connection.unsent is connection.request
+        first = connection.replies and connection.unsent is connection.request
         try:
             sent = connection.peer.send(connection.unsent)
         except _NOT_YET:
@@ -286,12 +291,13 @@ class HttpClient:
         self._replies.append(
             Reply(connection.tag, status, body, sent_ns, now, connection.handshake_ns)
         )
-        if connection.keep_alive and self._longest_idle_ns and not connection.unsent:
+        connection.replies += 1
+        usable = connection.keep_alive and not connection.unsent
+        if usable and self._longest_idle_ns and 2 * connection.replies < self._reply_limit:
             connection.tag, connection.body, connection.idle_since_ns = None, [], now
             connection.received = connection.status = connection.handshake_ns = 0
             connection.complete = connection.keep_alive = False
             connection.headers.clear()
-            connection.reused = True
             self._idle.append(connection)
         else:
             self._close(connection)
@@ -302,17 +308,31 @@ class HttpClient:
 
     def _on_closed(self, connection: _Connection, cause: str, unread: bool = False) -> None:
         """Fails the request, or sends it again if a kept connection closed before it arrived."""
-        if not connection.reused or connection.received:
+        if not connection.replies or connection.received:
             return self._fail(connection, LOST, cause)
+        is_info = connection.operation == "info"
+        if not (is_info or unread) and self._met_reply_limit(connection):
+            return self._reconnect(connection)
         self._note_idle_timeout(connection.sent_ns - connection.idle_since_ns)
         # `info` is asked several times running, to find servers that hang up without saying so.
         # Later, a close that is followed by a reset is the sign of one.
-        is_info = connection.operation == "info"
         if is_info or connection.peer.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
             self._longest_idle_ns = 0
         if is_info or unread or connection.unsent:
             return self._reconnect(connection)
         return self._fail(connection, LOST, cause)
+
+    def _met_reply_limit(self, connection: _Connection) -> bool:
+        """Whether a close looks like the end of the replies that the server allows a connection.
+
+        Closing with a request unread causes a reset, which may come just after an orderly close.
+        """
+        first = self._reply_limit == sys.maxsize
+        if first:
+            self._reply_limit = connection.replies
+        return connection.replies == self._reply_limit and _is_ready(
+            connection.peer, select.POLLHUP, _RESET_WAIT_MS if first else 0
+        )
 
     def _note_idle_timeout(self, idle_ns: int) -> None:
         """Keep well short of a time after which the server has closed a connection."""
@@ -338,10 +358,10 @@ class HttpClient:
             self._idle.remove(connection)
 
 
-def _is_readable(peer: socket.socket) -> bool:
+def _is_ready(peer: socket.socket, event: int = select.POLLIN, wait_ms: int = 0) -> bool:
     poller = select.poll()
-    poller.register(peer, select.POLLIN)
-    return bool(poller.poll(0))
+    poller.register(peer, event)
+    return bool(poller.poll(wait_ms))
 
 
 def _has_unacknowledged(peer: socket.socket) -> bool:

@@ -125,7 +125,9 @@ class ClosesWhenIdle(Handler):
     "pace", [None, Pace(rate=100, deadline_ms=5000)], ids=["lockstep", "paced"]
 )
 @pytest.mark.parametrize("ending", ["close", "reset", "close, then reset"])
-def test_a_request_that_was_read_and_dropped_fails_and_is_not_sent_again(ending, pace, tmp_path):
+def test_a_request_that_was_read_and_dropped_fails_and_only_a_first_reset_is_doubted(
+    ending, pace, tmp_path
+):
     class Drops(Handler):
         def reply(self, status, body):
             if not self.path.endswith("recommend"):
@@ -141,8 +143,32 @@ def test_a_request_that_was_read_and_dropped_fails_and_is_not_sent_again(ending,
 
     serve = partial(over_http, handler=Drops)
     summary = run_service(small_plan(), service := Scripted(), tmp_path, serve, pace=pace).summary
-    assert summary["failures"] == {"lost": service.calls.count("recommend")}
-    assert_asked_once(service)
+    repeats = len(service.asked) - len({request["id"] for _, request, _, _ in service.asked})
+    assert repeats == 0 if ending == "close" else repeats <= 1
+    assert summary["failures"] == {"lost": service.calls.count("recommend") - repeats}
+
+
+@pytest.mark.parametrize("limit", [1, 2, 129, 300])
+@pytest.mark.parametrize("ending", ["reset", "close, then reset"])
+def test_a_server_that_silently_limits_the_replies_of_a_connection_loses_nothing(limit, ending):
+    class HangsUpWithARequestUnread(HangsUpEveryFifth):
+        most = limit
+
+        def reply(self, status, body):
+            super().reply(status, body)
+            if self.close_connection:
+                select.select([self.connection], [], [], 5)
+                if ending == "reset":
+                    self.rfile.close()
+                    self.connection.close()
+
+    numbers = list(range(3 * limit + 5))
+    with over_http(service := Scripted(), HangsUpWithARequestUnread) as address:
+        session = Session(client := HttpClient(address), Timeouts(), lambda: None)
+        replies = [session.call("recommend", b'{"id":%d,"k":1}' % n, 10) for n in numbers]
+        client.close()
+    assert {reply.status for reply in replies} == {200}
+    assert [request["id"] for _, request, _, _ in service.asked] == numbers
 
 
 def test_a_server_that_closes_idle_connections_loses_nothing():
