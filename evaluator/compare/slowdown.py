@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from data_container.support.arrays import Floats
-from evaluator.compare.timings import SHARED, differing_conditions
+from evaluator.compare.timings import differing_conditions, why_disturbed
 from evaluator.compare.verdict import Verdict
 from evaluator.scoring.answers import Outcome
 from evaluator.scoring.jackknife import ALPHA, distributions
@@ -21,6 +21,7 @@ _SHIFTS = np.linspace(-1, 1, 1001)
 _STRETCHES = 20
 _UNREPEATABLE_MS = 1.0
 """How far the latency of one recommender may differ between runs on a quiet machine."""
+_WAITED = "Waiting for a core could explain that. Run it again on a quiet machine."
 
 
 def latency_ratios(
@@ -110,8 +111,8 @@ def judge_speed(run: Run, baseline: Run, allowed: float) -> Verdict:
         problem = f"its speed cannot be compared, since {baseline.id} differs in {differing}."
         return Verdict("is inconclusive", problem)
     for each in (run, baseline):
-        if SHARED in each.manifest.notes:
-            problem = f"its speed cannot be compared, since {each.id} ran beside other runs."
+        if cause := why_disturbed(each):
+            problem = f"its speed cannot be compared, since {each.id} was disturbed. {cause}"
             return Verdict("is inconclusive", problem)
     theirs, ours = _timed(baseline), _timed(run)
     if not (len(theirs) and len(ours)):
@@ -125,13 +126,18 @@ def judge_speed(run: Run, baseline: Run, allowed: float) -> Verdict:
     ratios, usual = latency_ratios(before, after), Distribution.pooled(before).summary()
     # Other work hit only this run. At worst, both sides' waits all fell on the slowest requests.
     waited_ms = 2000 * run.manifest.contention.waiting_s if run.manifest.contention else 0
-    noise = {}
+    noise, with_waits = {}, {}
     for name in ratios:
         slowest = len(rows[0]) * (1 - PERCENTILES[name] / 1000)
-        noise[name] = (_UNREPEATABLE_MS + waited_ms / slowest) / (usual[name] or 1)
+        noise[name] = _UNREPEATABLE_MS / (usual[name] or 1)
+        with_waits[name] = (_UNREPEATABLE_MS + waited_ms / slowest) / (usual[name] or 1)
     failed = np.count_nonzero(theirs["outcome"].to_numpy()[rows[0]] != Outcome.OK.value)
     doubt = doubt_from_failures(int(failed), len(rows[0]), ratios)
-    return judge_slowdown(Slowdown(baseline.id, ratios, doubt), allowed, noise)
+    slowdown = Slowdown(baseline.id, ratios, doubt)
+    verdict = judge_slowdown(slowdown, allowed, noise)
+    if verdict.outcome == "fails" != judge_slowdown(slowdown, allowed, with_waits).outcome:
+        return Verdict("is inconclusive", f"{verdict.message} {_WAITED}")
+    return verdict
 
 
 def _timed(run: Run) -> pa.Table:

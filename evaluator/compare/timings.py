@@ -19,11 +19,16 @@ class RankedTimings(NamedTuple):
 def ranked_timings(runs: Iterable[Run]) -> RankedTimings:
     """The undisturbed runs, provided that all of them were timed in the same way."""
     runs = list(runs)
-    quiet = [run for run in runs if not (run.manifest.disturbed or SHARED in run.manifest.notes)]
+    quiet = [run for run in runs if not why_disturbed(run)]
     if differing := differing_conditions(quiet):
         return RankedTimings([], f"Timings are not ranked, since the runs differ in {differing}.")
     note = "Timings that were disturbed by other work on the machine are not ranked."
     return RankedTimings(quiet, note if len(quiet) < len(runs) else "")
+
+
+def why_disturbed(run: Run) -> str | None:
+    """Says what other work did to a run's timings, if it makes them incomparable."""
+    return SHARED if SHARED in run.manifest.notes else run.manifest.disturbed
 
 
 def differing_conditions(runs: Iterable[Run]) -> str | None:

@@ -10,9 +10,8 @@ from msgspec import Struct
 
 from data_container.support.arrays import Floats, lists_of, offsets_of, unpack
 from evaluator.scoring.jackknife import Estimate
-from evaluator.scoring.latency import Distribution
-from evaluator.scoring.per_request import request_kinds
 from evaluator.scoring.scores import Scores
+from evaluator.store.speed_summary import latency_by_kind
 
 _PERIODS = 12
 
@@ -109,11 +108,13 @@ def _arrays(column: pa.ChunkedArray) -> list[Floats]:
 
 
 def curves_of(scores: Scores) -> Curves:
-    latency_ms = scores.requests["latency_ms"].to_numpy()
-    kinds = request_kinds(scores.requests)
     return Curves(
         {name: _periods(scores, name) for name in (f"ndcg@{max(scores.scoring.k)}", "rmse")},
-        {n: Distribution.of(latency_ms[rows]).curve() for n, rows in kinds.items() if rows.any()},
+        {
+            name: each.curve()
+            for name, each in latency_by_kind(scores.requests).items()
+            if each.size
+        },
     )
 
 

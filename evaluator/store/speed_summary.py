@@ -82,6 +82,15 @@ def timed_requests(manifest: Manifest, requests: pa.Table) -> Mask:
     return lists if manifest.pace and lists.any() else np.ones(len(lists), bool)
 
 
+def latency_by_kind(requests: pa.Table) -> dict[str, Distribution]:
+    """The latencies of each kind of request. A kind has none if any of it was in a batch."""
+    latency_ms = requests["latency_ms"].cast(pa.float64()).to_numpy()
+    return {
+        name: Distribution.of(latency_ms[rows & ~np.isnan(latency_ms[rows]).any()])
+        for name, rows in request_kinds(requests).items()
+    }
+
+
 def summarize_requests(manifest: Manifest, requests: pa.Table) -> Summary:
     """A summary with the timings of some requests, and as yet no scores."""
 
@@ -105,9 +114,9 @@ def summarize_requests(manifest: Manifest, requests: pa.Table) -> Summary:
     if batched := requests["latency_ms"].null_count:
         summary.notes.append(
             f"{batched:,} of the {len(latency):,} requests were answered in batches. They count "
-            "towards throughput, and have no latency, so neither has the run as a whole."
+            "towards throughput, and have no latency, so neither has their kind or the whole run."
         )
-    kinds = {name: Distribution.of(latency[rows]) for name, rows in request_kinds(requests).items()}
+    kinds = latency_by_kind(requests)
     summary.latency_ms_by_request = {name: each.summary() for name, each in kinds.items()}
     summary.thin_percentiles_by_request = {n: each.thin_percentiles() for n, each in kinds.items()}
     unanswered = latency[~equals(requests["outcome"], Outcome.OK)]

@@ -4,11 +4,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from evaluator.compare.gates import Gates
+from evaluator.compare.gates import Gates, Requirement
 from evaluator.compare.slowdown import judge_slowdown, judge_speed, latency_ratios
 from evaluator.compare.timings import SHARED
 from evaluator.scoring.latency import Distribution
-from evaluator.store.folder import REQUESTS
+from evaluator.scoring.per_request import request_kinds
+from evaluator.store.folder import CURVES, REQUESTS, scored_results
 from evaluator.store.summary import Slowdown
 from tests.support.stored import copied
 
@@ -70,7 +71,9 @@ def test_a_handful_of_requests_is_inconclusive(size):
     [
         (0, 0, {}, "passes"),
         (5, 0, {}, "fails"),
-        (5, 5, {}, "passes"),
+        (0, 5, {}, "passes"),
+        (0.9, 0, {}, "passes"),
+        (5, 5, {}, "is inconclusive"),
         (100, 5, {}, "fails"),
         (100, 0, {"transport": "zmq"}, "is inconclusive"),
     ],
@@ -79,7 +82,8 @@ def test_a_run_against_a_baseline(runs, tmp_path, added_ms, waited_ms, changes, 
     requests = runs["popular"].folder.table(REQUESTS)
     place, size = requests.column_names.index("latency_ms"), len(requests)
     waits = {"other_cores": 1, "waiting_s": waited_ms * size / 1000, "waiting_share": 0}
-    old = copied(runs["popular"], tmp_path / "old")
+    old = copied(runs["popular"], tmp_path / "old", disturbed=None)
+    changes = changes | {"disturbed": None}
     new = copied(runs["popular"], tmp_path / "new", contention=waits | {"paused_s": 0}, **changes)
     for run, latency_ms in ((old, 1.0), (new, 1.0 + added_ms)):
         timed = requests.set_column(place, "latency_ms", pa.array([latency_ms] * size))
@@ -88,32 +92,55 @@ def test_a_run_against_a_baseline(runs, tmp_path, added_ms, waited_ms, changes, 
     assert "covers accuracy alone" in Gates(baseline=old).check(new)[-1].message
 
 
+@pytest.fixture
+def quiet(runs, tmp_path):
+    return copied(runs["popular"], tmp_path / "quiet", disturbed=None)
+
+
 @pytest.mark.parametrize(("failed", "expected"), [(1, "passes"), (10**6, "is inconclusive")])
-def test_a_baseline_whose_percentile_falls_on_failures(runs, tmp_path, failed, expected):
-    requests = runs["popular"].folder.table(REQUESTS)
+def test_a_baseline_whose_percentile_falls_on_failures(quiet, tmp_path, failed, expected):
+    requests = quiet.folder.table(REQUESTS)
     outcomes = pa.array(np.where(np.arange(len(requests)) < failed, "late", "ok"))
-    old = copied(runs["popular"], tmp_path / "old")
+    old = copied(quiet, tmp_path / "old")
     place = requests.column_names.index("outcome")
     old.folder.write_table(REQUESTS, requests.set_column(place, "outcome", outcomes))
-    verdict = judge_speed(runs["popular"], old, 0.3)
+    verdict = judge_speed(quiet, old, 0.3)
     assert (verdict.outcome, "failed or expired" in verdict.message) == (expected, failed > 1)
 
 
-def test_quick_predictions_do_not_pass_for_lists_that_were_answered_in_batches(runs, tmp_path):
-    requests = runs["popular"].folder.table(REQUESTS)
+def test_quick_predictions_do_not_pass_for_lists_that_were_answered_in_batches(quiet, tmp_path):
+    requests = quiet.folder.table(REQUESTS)
     place = requests.column_names.index("latency_ms")
     is_list = requests["operation"].to_numpy() == "recommend"
     latency_ms = pa.array(np.full(len(requests), 0.001), mask=is_list)
-    batched = copied(runs["popular"], tmp_path / "batched")
+    batched = copied(quiet, tmp_path / "batched")
     batched.folder.write_table(REQUESTS, requests.set_column(place, "latency_ms", latency_ms))
-    for pair in ((batched, runs["popular"]), (runs["popular"], batched), (batched, batched)):
+    for pair in ((batched, quiet), (quiet, batched), (batched, batched)):
         verdict = judge_speed(*pair, 0.3)
         assert (verdict.outcome, "in batches" in verdict.message) == ("is inconclusive", True)
 
 
-def test_a_run_that_shared_its_machine_gives_no_verdict_on_speed(runs, tmp_path):
-    shared = copied(runs["popular"], tmp_path / "shared", notes=[SHARED])
-    for pair in ((runs["popular"], shared), (shared, runs["popular"])):
+@pytest.mark.parametrize("mark", [{"notes": [SHARED]}, {"disturbed": "The machine was busy."}])
+def test_a_run_that_shared_its_machine_gives_no_verdict_on_speed(quiet, tmp_path, mark):
+    busy = copied(quiet, tmp_path / "busy", **mark)
+    assert judge_speed(quiet, quiet, 0.3).outcome == "passes"
+    for pair in ((quiet, busy), (busy, quiet)):
         verdict = judge_speed(*pair, 0.3)
         assert verdict.outcome == "is inconclusive"
-        assert "shared ran beside other runs" in verdict.message
+        assert "busy was disturbed" in verdict.message
+
+
+def test_a_kind_of_request_that_was_partly_batched_has_no_latency(quiet):
+    requests = quiet.folder.table(REQUESTS)
+    in_batch = np.zeros(len(requests), bool)
+    in_batch[np.flatnonzero(request_kinds(requests)["user_recommend"])[1:]] = True
+    latency_ms = pa.array(np.full(len(requests), 2.0), mask=in_batch)
+    place = requests.column_names.index("latency_ms")
+    summary, files = scored_results(
+        quiet.manifest, requests.set_column(place, "latency_ms", latency_ms)
+    )
+    assert set(summary.latency_ms_by_request["user_recommend"].values()) == {None}
+    assert set(summary.latency_ms_by_request["user_predict"].values()) == {2.0}
+    assert "user_recommend" not in files[CURVES].latency_ms
+    gate = Requirement.parse("latency_ms_by_request.user_recommend.p99<20")
+    assert gate.check(summary).outcome == "fails"
