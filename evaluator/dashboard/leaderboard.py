@@ -117,11 +117,10 @@ class Leaderboard(Ranking):
         rows = []
         by_path = [cells.run_cells([*shown], path, [*self._labels]) for path in self._paths]
         for (run, label), *figure_cells in zip(shown.items(), *by_path, strict=True):
-            rank = ranks.get(scores[run])
+            rank = cells.count_cell(ranks.get(scores[run]))
             figure_cells[0].mark = marks.get(run)
             failures = cells.count_cell(sum(run.summary.failures.values()) if run.summary else 0)
-            rank_cell = cells.count_cell(rank) if rank else Cell(cells.NOTHING)
-            rows.append(Row([Cell(label), rank_cell, *figure_cells, failures], run.id))
+            rows.append(Row([Cell(label), rank, *figure_cells, failures], run.id))
         columns = [
             self._sortable(Column("Recommender"), "name"),
             Column("Rank", numeric=True),

@@ -112,11 +112,8 @@ def _matching(run: Run, shown: str, subject: str) -> Ints:
 
 
 def _score_cells(metric: str, observed: Observation) -> list[Cell]:
-    form = glossary.term(metric).form
-    return [
-        Cell(cells.NOTHING) if np.isnan(mean) else Cell(format(mean, form), mean)
-        for mean in _means(observed).tolist()
-    ]
+    form, means = glossary.term(metric).form, _means(observed).tolist()
+    return [cells.number_cell(None if np.isnan(mean) else mean, form) for mean in means]
 
 
 def _listed(run: Run, request: dict[str, Any], *scores: Cell) -> Row:
@@ -216,8 +213,7 @@ class _Request:
             answer, truth = answers.get(item), self._true_rating(item)
             if truth.value is not None and item not in scored:
                 truth.aside += ", so not scored"
-            predicted = Cell(cells.NOTHING if answer is None else f"{answer:.3g}", answer)
-            rows.append(Row([Cell(self._name(item)), predicted, truth]))
+            rows.append(Row([Cell(self._name(item)), cells.number_cell(answer, ".3g"), truth]))
         columns = [Column("Item"), Column("Predicted", True), Column("Truth", True)]
         return Table(f"The ratings ({len(rows):,})", columns, rows)
 
@@ -230,12 +226,10 @@ class _Request:
             return Text(f"Titles and history need the run's data, which {fault}.")
         if not self._history:
             return Text("There is no history: nothing of theirs had been published.")
-        rows = [
-            Row(
-                [*map(Cell, (self._name(item), user, format_date(time))), Cell(f"{value:g}", value)]
-            )
-            for item, user, time, value in self._history
-        ]
+        rows = []
+        for item, user, time, value in self._history:
+            texts = self._name(item), user, format_date(time)
+            rows.append(Row([*map(Cell, texts), cells.number_cell(value, "g")]))
         columns = [Column("Item"), Column("User"), Column("Time"), Column("Rating", True)]
         return self._rated(Table(f"History, the latest first ({self.page.total:,})", columns, rows))
 

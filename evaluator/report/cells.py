@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
+from typing import TypeAlias
 
 from data_container.errors import InputError
 from evaluator.compare import glossary
@@ -19,23 +20,46 @@ THIN = "* marks an unsteady percentile: fewer than ten requests were slower."
 AT_LEAST = "A time that falls on an expired or failed request is only known to be at least that."
 INTERVALS = "Brackets hold the 95% interval."
 CONFLICTS = "evidence conflicts"
+NamedCells: TypeAlias = tuple[str, Sequence[Cell]]
+
+
+def number_cell(
+    value: float | None, form: str = ".2f", interval: tuple[float, float] | None = None
+) -> Cell:
+    """Writes a number with its interval, if it has one. None is a dash."""
+    if value is None:
+        return Cell(NOTHING)
+    ends = interval_text(interval, form) if interval else ""
+    return Cell(_number_text(value, form), value, interval, ends)
+
+
+def count_cell(count: float | None) -> Cell:
+    return number_cell(count, ",.0f")
 
 
 def figure_cell(summary: Figures, path: str) -> Cell:
+    """Writes the figure at a path of a summary, marked if it is unsteady or a lower bound."""
     value, interval = glossary.number_at(summary, path), glossary.interval_at(summary, path)
-    if value is None:
-        return Cell(NOTHING)
-    form = glossary.term(path).form
-    ends = interval_text(interval, form) if interval else ""
-    at_least = glossary.is_lower_bound(summary, path)
-    text = f"at least {value:{form}}" if at_least else format(value, form)
-    return Cell(text, value, interval, "*" if is_thin(summary, path) else ends, at_least=at_least)
+    cell = number_cell(value, glossary.term(path).form, interval)
+    if value is not None and glossary.is_lower_bound(summary, path):
+        cell.text, cell.at_least = f"at least {cell.text}", True
+    if value is not None and _is_thin(summary, path):
+        cell.aside = "*"
+    return cell
 
 
 def interval_text(interval: tuple[float, float], form: str) -> str:
     """Writes an interval by its ends, since it is seldom as long on both sides."""
-    low, high = (format(end, f"z{form.lstrip('+')}").replace("-", "−") for end in interval)
+    low, high = (_number_text(end, f"z{form.lstrip('+z')}") for end in interval)
     return f"[{low}, {high}]"
+
+
+def p_text(p: float | None) -> str:
+    return NOTHING if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def _number_text(value: float, form: str) -> str:
+    return format(value, form).replace("-", "−")
 
 
 def footnotes(shown: Sequence[Cell]) -> str:
@@ -44,22 +68,27 @@ def footnotes(shown: Sequence[Cell]) -> str:
     return " ".join(note for note, is_needed in needed.items() if is_needed)
 
 
-def is_thin(summary: Figures, path: str) -> bool:
+def _is_thin(summary: Figures, path: str) -> bool:
     """Whether a percentile has too few requests beyond it for a repeat to reproduce it."""
     place, _, name = path.rpartition(".")
-    return "_ms" in place and name in (look_up(summary, _thin_list(place)) or ())
-
-
-def _thin_list(place: str) -> str:
-    _, _, kind = place.partition("_by_request.")
-    return f"thin_percentiles_by_request.{kind}" if kind else "thin_percentiles"
+    kind = place.partition("_by_request.")[2]
+    thin = look_up(summary, f"thin_percentiles_by_request.{kind}" if kind else "thin_percentiles")
+    return "_ms" in place and name in (thin or ())
 
 
 def figure_table(title: str, columns: list[Column], rows: list[Row], note: str = "") -> Table:
-    """A table whose note ends with the footnotes that its columns and cells need."""
+    """Builds a table whose note ends with the footnotes that its columns and cells need."""
     caveats = glossary.caveats(column.key for column in columns if column.key)
     explained = " ".join([*caveats, footnotes([cell for row in rows for cell in row.cells])])
     return Table(title, columns, rows, f"{note.strip()} {explained}".strip())
+
+
+def number_table(
+    title: str, headings: Sequence[str], rows: Iterable[NamedCells], note: str = ""
+) -> Table:
+    """Builds a table whose first column names the rows, and whose others hold numbers."""
+    columns = [Column(label, numeric=place > 0) for place, label in enumerate(headings)]
+    return figure_table(title, columns, [Row([Cell(name), *own]) for name, own in rows], note)
 
 
 def figure_column(path: str) -> Column:
@@ -76,10 +105,6 @@ def figure_facts(title: str, summary: Figures, paths: Iterable[str]) -> Facts:
     return Facts(title, facts, prominent=True)
 
 
-def count_cell(count: float) -> Cell:
-    return Cell(f"{count:,.0f}", count)
-
-
 def mark_of(difference: Difference | None, path: str) -> Mark | None:
     better = glossary.term(path).better
     if not (difference and difference.significant and better):
@@ -88,17 +113,12 @@ def mark_of(difference: Difference | None, path: str) -> Mark | None:
 
 
 def difference_cells(difference: Difference, path: str) -> list[Cell]:
-    """The difference, its interval and its p-value."""
-
-    def signed(value: float) -> str:
-        return format(value, f"+z{glossary.term(path).form}").replace("-", "−")
-
-    value, interval, p = difference.value, difference.interval, difference.p
-    shown_p = NOTHING if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+    """Writes a difference, its interval and its p-value."""
+    value, interval, form = difference.value, difference.interval, f"+z{glossary.term(path).form}"
     return [
-        Cell(signed(value), value, interval, mark=mark_of(difference, path)),
-        Cell(" to ".join(map(signed, interval)) if interval else NOTHING),
-        Cell(shown_p, p, aside=CONFLICTS if difference.conflicts else ""),
+        Cell(_number_text(value, form), value, interval, mark=mark_of(difference, path)),
+        Cell(" to ".join(_number_text(end, form) for end in interval or ()) or NOTHING),
+        Cell(p_text(difference.p), difference.p, aside=CONFLICTS * difference.conflicts),
     ]
 
 
@@ -167,13 +187,15 @@ def meanings(paths: Iterable[str]) -> Facts:
 
 
 def unranked_table(entries: Sequence[Run | Unreadable]) -> Table:
-    labels = labels_of([entry for entry in entries if isinstance(entry, Run)])
-    rows = [
-        Row([Cell(labels[run], aside=_data(run)), Cell(run.state), Cell(_why(run))], run.id)
-        if isinstance(run, Run)
-        else Row([Cell(run.id), Cell("unreadable"), Cell(run.reason)])
-        for run in entries
-    ]
+    """Lists runs with their status, and how far they have come or why they are not ranked."""
+    labels, rows = labels_of([entry for entry in entries if isinstance(entry, Run)]), []
+    for run in entries:
+        if isinstance(run, Unreadable):
+            rows.append(Row([Cell(run.id), Cell("unreadable"), Cell(run.reason)]))
+            continue
+        data = data_label(run.manifest.data.name, run.manifest.data.synthetic)
+        details = progress_of(run) if run.state == "running" else run.why_unranked or ""
+        rows.append(Row([Cell(labels[run], aside=data), Cell(run.state), Cell(details)], run.id))
     return Table("", [Column("Run"), Column("Status"), Column("Details")], rows)
 
 
@@ -194,11 +216,3 @@ def progress_of(run: Run) -> str:
             left_s = (1 - share) / gained * (last["elapsed_s"] - first["elapsed_s"])
             text += f", about {timedelta(seconds=round(left_s))} left"
     return f"{text}. So far {last['requests']:,} requests, {last['failures']:,} failed or late."
-
-
-def _data(run: Run) -> str:
-    return data_label(run.manifest.data.name, run.manifest.data.synthetic)
-
-
-def _why(run: Run) -> str:
-    return progress_of(run) if run.state == "running" else run.why_unranked or ""

@@ -45,8 +45,8 @@ def compare(
 ) -> Document:
     """Builds the report that compares runs.
 
-    Against the baseline, or else the first run. `metrics` may hold names, or `all`. `first` is a
-    segment and a metric to put before the others, and `labels` are names to keep for the runs.
+    Each is tested against the baseline, or else the first run. `metrics` may hold names, or `all`.
+    `first` is a segment and a metric to put before the others, and `labels` name the runs.
     """
     runs = ranked(entries)
     require_one_plan(runs)
@@ -181,15 +181,12 @@ class _Comparison:
             for path in paths:
                 if difference := self._differences[path].get(run):
                     name = f"{glossary.segment_label(segment)}: {glossary.term(path).label}"
-                    rows.append(Row([Cell(name), *cells.difference_cells(difference, path)]))
-        numbers = (Column(label, numeric=True) for label in ("Difference", "95% interval", "p"))
-        return Table(
-            f"{self.labels[run]} minus {self.labels[self._baseline]}",
-            [Column("Metric"), *numbers],
-            rows,
-            "p is Holm-corrected within a metric; the intervals are not.",
-            wide=False,
-        )
+                    rows.append((name, cells.difference_cells(difference, path)))
+        title = f"{self.labels[run]} minus {self.labels[self._baseline]}"
+        note = "p is Holm-corrected within a metric; the intervals are not."
+        table = cells.number_table(title, ("Metric", "Difference", "95% interval", "p"), rows, note)
+        table.wide = False
+        return table
 
     def _figures(self) -> Iterator[Block]:
         if len(self._runs) == 1:
@@ -209,7 +206,7 @@ class _Comparison:
             yield from self._latency()
 
     def _latency(self) -> Iterator[Figure]:
-        """Of the first kind of request that every run was sent."""
+        """Plots the latency of the first kind of request that every run was sent."""
         curves = {label: run.curves().latency_ms for run, label in self.labels.items()}
         for kind in self._baseline.curves().latency_ms:
             if all(kind in each for each in curves.values()):

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 Mark: TypeAlias = Literal["better", "worse", "tied", "untested"]
+Style: TypeAlias = Literal["line", "points", "bars", "front"]
 MARKS: dict[Mark, str] = {"better": "▲", "worse": "▼", "tied": "≈", "untested": "?"}
 
 
@@ -85,7 +87,7 @@ class Series(Struct, omit_defaults=True):
     y: list[float | None]
     intervals: list[tuple[float, float] | None] = []
     """Of y, or of x where the y axis has categories."""
-    style: Literal["line", "points", "bars", "front"] = "line"
+    style: Style = "line"
     """A front rings its points, and joins them with steps."""
     muted: bool = False
 
@@ -145,6 +147,20 @@ class Document(Struct, omit_defaults=True):
 
     def blocks(self, kind: type[Kind]) -> Iterator[Kind]:
         return (each for part in self.sections for each in part.blocks if isinstance(each, kind))
+
+    def flat_blocks(self) -> Iterator[Block]:
+        """Yields the blocks for a format that has no sections.
+
+        Prominent facts become tables, and a table without a title takes its section's.
+        """
+        for section in self.sections:
+            for block in section.blocks:
+                if isinstance(block, Facts) and block.prominent:
+                    block = as_table(block)
+                if not isinstance(block, Table):
+                    yield block
+                elif block.columns:
+                    yield replace(block, title=block.title or section.title)
 
     def legend(self) -> list[str]:
         """The labels of all its figures. A label's place here gives it one look in all of them."""

@@ -1,13 +1,14 @@
 """What each figure plots."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from evaluator.compare import glossary
 from evaluator.compare.paired import Difference
 from evaluator.compare.timings import ranked_timings
-from evaluator.report.document import Axis, Figure, Series
+from evaluator.report.cells import NamedCells, figure_cell
+from evaluator.report.document import Axis, Cell, Figure, Series, Style
 from evaluator.report.text import slug
 from evaluator.store.folder import TIMELINE
 from evaluator.store.run import Run
@@ -21,6 +22,27 @@ _TIMELINE = {
     "cpu_cores": ("CPU", "Cores in use"),
     "memory_mb": ("Memory", "Resident memory, MB"),
 }
+
+
+def series_of(
+    label: str, x: Iterable[float], cells: Sequence[Cell], style: Style = "line"
+) -> Series:
+    """Plots the numbers behind some cells, with their intervals."""
+    intervals = [cell.interval for cell in cells]
+    return Series(label, [*x], [cell.value for cell in cells], intervals * any(intervals), style)
+
+
+def by_category(
+    name: str,
+    title: str,
+    x: Axis,
+    y_label: str,
+    plotted: Iterable[NamedCells],
+    style: Style = "bars",
+) -> Figure:
+    """Plots series that each have a cell for every category of `x`."""
+    series = [series_of(label, range(len(own)), own, style) for label, own in plotted]
+    return Figure(name, title, x, Axis(y_label, from_zero=True), series)
 
 
 def pareto_front(points: Mapping[Run, tuple[float, float]], better: int) -> list[Run]:
@@ -119,16 +141,13 @@ def accuracy_over_time(labels: Mapping[Run, str]) -> list[Figure]:
 
 
 def by_segment(run: Run, title: str, segments: Sequence[str], metrics: Sequence[str]) -> Figure:
-    series = []
+    plotted = []
     for metric in metrics:
-        paths = [glossary.metric_path(segment, metric) for segment in segments]
-        y = [glossary.number_at(run.summary, path) for path in paths]
-        intervals = [glossary.interval_at(run.summary, path) for path in paths]
-        label = glossary.term(metric).label if len(metrics) > 1 else ""
-        series.append(Series(label, list(range(len(segments))), y, intervals, "bars"))
+        scores = [figure_cell(run.summary, glossary.metric_path(s, metric)) for s in segments]
+        plotted.append((glossary.term(metric).label if len(metrics) > 1 else "", scores))
     x = Axis(categories=[glossary.segment_label(segment) for segment in segments])
-    y_axis = Axis(glossary.term(metrics[0]).label, from_zero=True)
-    return Figure(slug(title), title, x, y_axis, series, "Lines are 95% intervals.")
+    figure = by_category(slug(title), title, x, glossary.term(metrics[0]).label, plotted)
+    return replace(figure, note="Lines are 95% intervals.")
 
 
 def latency(title: str, curves: Mapping[str, Sequence[tuple[float, float]]]) -> Figure:

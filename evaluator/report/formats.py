@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from evaluator.report.document import Document, Facts, Table, Text, as_table
+from evaluator.report.document import Document, Table, Text
 from evaluator.report.render.html import to_html
 from evaluator.report.render.latex import to_latex
 from evaluator.report.render.markdown import to_markdown
@@ -38,19 +38,15 @@ def to_csv(document: Document) -> str:
     for kind, remark in remarks + [("Text", block.text) for block in document.blocks(Text)]:
         names: list[str | None] = [document.context, kind, None, None, None, remark]
         writer.writerow([*map(_inert, names), None, None, None, False, None])
-    for section in document.sections:
-        for block in section.blocks:
-            table = as_table(block) if isinstance(block, Facts) and block.prominent else block
-            if not isinstance(table, Table):
-                continue
-            for row in table.rows:
-                place = document.context, table.title or section.title, row.cells[0].text, row.run
-                for column, cell in zip(table.columns[1:], row.cells[1:], strict=True):
-                    is_number = column.numeric and not cell.at_least
-                    names = [*place, column.label, None if is_number else cell.text]
-                    numbers = cell.value, *(cell.interval or (None, None))
-                    if not column.numeric or cell.value is not None:
-                        writer.writerow([*map(_inert, names), *numbers, cell.best, cell.mark])
+    for table in (block for block in document.flat_blocks() if isinstance(block, Table)):
+        for row in table.rows:
+            place = document.context, table.title, row.cells[0].text, row.run
+            for column, cell in zip(table.columns[1:], row.cells[1:], strict=True):
+                is_number = column.numeric and not cell.at_least
+                names = [*place, column.label, None if is_number else cell.text]
+                numbers = cell.value, *(cell.interval or (None, None))
+                if not column.numeric or cell.value is not None:
+                    writer.writerow([*map(_inert, names), *numbers, cell.best, cell.mark])
     return text.getvalue()
 
 

@@ -8,22 +8,11 @@ from msgspec.structs import replace
 from evaluator.compare import glossary
 from evaluator.compare.labels import labels_without_pace, pace_conditions
 from evaluator.report import cells, figures
-from evaluator.report.document import (
-    Axis,
-    Block,
-    Cell,
-    Column,
-    Figure,
-    Row,
-    Section,
-    Series,
-    Table,
-    Text,
-)
+from evaluator.report.document import Axis, Block, Cell, Column, Figure, Row, Section, Table, Text
 from evaluator.report.text import slug
 from evaluator.store.live_windows import last_windows
 from evaluator.store.run import Run
-from evaluator.store.summary import Capacity, CapacityTrial, Figures, Slowdown
+from evaluator.store.summary import Capacity, CapacityTrial, Slowdown
 
 _LISTS = "latency_ms_by_request.user_recommend.p99"
 _MOST_WINDOWS, _MOST_TICKS = 360, 5
@@ -81,22 +70,19 @@ def live_sections(run: Run) -> list[Section]:
     ]
     plots: list[Block] = []
     for path in paths:
-        own, label = path.replace(".user.", "."), glossary.term(path).label
-        y = [glossary.number_at(each.figures, own) for each in windows]
-        intervals = [glossary.interval_at(each.figures, own) for each in windows]
-        if any(value is not None for value in y):
-            series = Series("", [each.ended for each in windows], y, intervals * any(intervals))
-            x, title = Axis("End of the window, UTC", "time"), f"{_name(label)} by window"
-            note = "The band is the 95% interval." * any(intervals)
-            note += _cut_off((each.figures for each in windows), own)
+        scored = [cells.figure_cell(each.figures, path.replace(".user.", ".")) for each in windows]
+        if any(cell.value is not None for cell in scored):
+            series = figures.series_of("", (each.ended for each in windows), scored)
+            x, title = Axis("End of the window, UTC", "time"), f"{_name(path)} by window"
+            note = "The band is the 95% interval." * bool(series.intervals) + _cut_off(scored)
             plots.append(Figure(slug(title), title, x, _axis_of(path), [series], note))
     latest = Section("Latest requests", [cells.figure_facts("", run.summary, paths), *plots])
     return [latest, Section("The whole stream", blocks)]
 
 
-def _name(label: str) -> str:
-    """Without its unit."""
-    return label.partition(",")[0]
+def _name(path: str) -> str:
+    """Names a figure without its unit."""
+    return glossary.term(path).label.partition(",")[0]
 
 
 def _lines(runs: Sequence[Run], by: str) -> dict[str, dict[float, Run]]:
@@ -112,61 +98,46 @@ def _lines(runs: Sequence[Run], by: str) -> dict[str, dict[float, Run]]:
 
 
 def _against_load(lines: dict[str, dict[float, Run]], path: str, by: str, unit: str) -> Figure:
-    series = []
+    series, shown = [], []
     for name, line in lines.items():
-        y = [glossary.number_at(run.summary, path) for run in line.values()]
-        intervals = [glossary.interval_at(run.summary, path) for run in line.values()]
-        if any(value is not None for value in y):
-            series.append(Series(name, list(line), y, intervals * any(intervals)))
+        own = [cells.figure_cell(run.summary, path) for run in line.values()]
+        if any(cell.value is not None for cell in own):
+            series.append(figures.series_of(name, line, own))
+            shown += own
     label = glossary.term(path).label
     y_axis = Axis(f"{label} (log scale)", "log") if path == _LISTS else _axis_of(path)
     loads = sorted({load for line in lines.values() for load in line})
     x_axis = Axis(f"{unit} (log scale)", "log", ticks=loads if len(loads) <= _MOST_TICKS else [])
-    title, note = (
-        f"{_name(label)} against load",
-        "The intervals are 95%." * path.startswith("metrics"),
-    )
-    summaries = (run.summary for line in lines.values() for run in line.values())
-    return Figure(
-        slug(f"{title} {by}"), title, x_axis, y_axis, series, note or _cut_off(summaries, path)
-    )
+    title = f"{_name(path)} against load"
+    note = "The intervals are 95%." if path.startswith("metrics") else _cut_off(shown)
+    return Figure(slug(f"{title} {by}"), title, x_axis, y_axis, series, note)
 
 
-def _cut_off(summaries: Iterable[Figures], path: str) -> str:
+def _cut_off(plotted: Iterable[Cell]) -> str:
     """The note for a figure in which some point is only a lower bound."""
-    return cells.AT_LEAST * any(glossary.is_lower_bound(each, path) for each in summaries)
+    return cells.AT_LEAST * any(cell.at_least for cell in plotted)
 
 
 def _axis_of(path: str) -> Axis:
-    """RMSE never comes near zero, so an axis from there would flatten it."""
+    """Makes an axis that starts at zero, except for RMSE, which that would flatten."""
     return Axis(glossary.term(path).label, from_zero=not path.endswith(".rmse"))
 
 
 def _load_table(lines: dict[str, dict[float, Run]], paths: list[str], unit: str) -> Table:
-    rows = [
-        Row(
-            [
-                Cell(name),
-                Cell(f"{load:,g}", load),
-                *(cells.figure_cell(run.summary, p) for p in paths),
-            ],
-            run.id,
-        )
-        for name, line in lines.items()
-        for load, run in line.items()
-    ]
+    rows = []
+    for name, line in lines.items():
+        for load, run in line.items():
+            measured = (cells.figure_cell(run.summary, path) for path in paths)
+            rows.append(Row([Cell(name), cells.number_cell(load, ",g"), *measured], run.id))
     columns = [Column("Recommender"), Column(unit, numeric=True), *map(cells.figure_column, paths)]
     note = f"{cells.INTERVALS} Latency is of users' lists, from their scheduled time."
     return cells.figure_table("Accuracy, latency and staleness", columns, rows, note)
 
 
 def _slowdown_table(slowdown: Slowdown) -> Table:
-    rows = [
-        Row([Cell(name), Cell(str(each), each.value)]) for name, each in slowdown.latency.items()
-    ]
+    rows = [(name, [Cell(str(each), each.value)]) for name, each in slowdown.latency.items()]
     note = f"Against {slowdown.against}. The intervals hold together at 95%. {slowdown.doubt or ''}"
-    columns = [Column("Latency"), Column("Times as long", numeric=True)]
-    return Table("", columns, rows, note.strip(), wide=False)
+    return replace(cells.number_table("", ("Latency", "Times as long"), rows, note), wide=False)
 
 
 def _finding(capacity: Capacity, unfinished: bool) -> str:
@@ -191,31 +162,25 @@ def _capacity(capacity: Capacity, unfinished: bool) -> Iterator[Block]:
     path = f"latency_ms.{percentile}"
     paths = ["throughput.requests_per_s", path, "requests.failed", "requests.late"]
     paced = sorted((each for each in trials if each.rate), key=lambda each: each.rate or 0)
-    rows = [
-        Row(
-            [
-                Cell(_rate_text(each.rate), each.rate) if each.rate else Cell("flat out"),
-                Cell(_verdict(each)),
-                *(cells.figure_cell(each, name) for name in paths),
-                Cell(each.reason),
-            ]
-        )
-        for each in [*paced, *(each for each in trials if not each.rate)]
-    ]
+    rows = []
+    for each in [*paced, *(each for each in trials if not each.rate)]:
+        rate = Cell(_rate_text(each.rate), each.rate) if each.rate else Cell("flat out")
+        measured = (cells.figure_cell(each, name) for name in paths)
+        rows.append(Row([rate, Cell(_verdict(each)), *measured, Cell(each.reason)]))
     columns = [Column("Rate"), Column("Verdict"), *map(cells.figure_column, paths), Column("Why")]
     note = "In an invalid trial, which is repeated once, the harness sent too late or was paused."
     valid = [each for each in paced if each.valid]
     yield cells.figure_table("Trials", columns, rows, note)
     if valid:
-        y = [glossary.number_at(each, path) for each in valid]
-        cut_off = _cut_off(valid, path)
+        plotted = [cells.figure_cell(each, path) for each in valid]
+        note = f"The level line is the bound. Invalid trials are left out. {_cut_off(plotted)}"
         yield Figure(
             "latency-against-rate",
             "Latency against rate",
             Axis("Requests a second", from_zero=True),
             Axis(glossary.term(path).label, from_zero=True, reference=float(bound)),
-            [Series("", [each.rate or 0 for each in valid], y)],
-            f"The level line is the bound. Invalid trials are left out. {cut_off}".strip(),
+            [figures.series_of("", (each.rate or 0 for each in valid), plotted)],
+            note.strip(),
             wide=True,
         )
 

@@ -9,18 +9,16 @@ import msgspec
 from evaluator.compare import glossary
 from evaluator.compare.labels import context_of, labels_of
 from evaluator.compare.paired import plan_options
-from evaluator.compare.settings import as_text
+from evaluator.compare.settings import as_text, leaves
 from evaluator.report import cells, figures
 from evaluator.report.document import (
     Block,
     Cell,
     Code,
-    Column,
     Document,
     Fact,
     Facts,
     Figure,
-    Row,
     Section,
     Table,
     Text,
@@ -179,16 +177,16 @@ def _scores_table(run: Run, kind: str) -> Table:
     for metric in glossary.measured([run.summary], kind):
         paths = (glossary.metric_path(segment, metric) for segment in segments)
         scores = [cells.figure_cell(run.summary, path) for path in paths]
-        rows.append(Row([Cell(glossary.term(metric).label), *scores]))
+        rows.append((glossary.term(metric).label, scores))
     counted = {"subjects": f"{kind.title()}s asked", "lists": "Lists", "ratings": "Ratings"}
     for name, label in counted.items():
         counts = (glossary.number_at(run.summary, f"scored.{each}.{name}") for each in segments)
-        rows.append(Row([Cell(label), *(cells.count_cell(count or 0) for count in counts)]))
-    columns = [Column(glossary.segment_label(segment), numeric=True) for segment in segments]
+        rows.append((label, [cells.count_cell(count or 0) for count in counts]))
+    headings = ["Metric", *map(glossary.segment_label, segments)]
     notes = [cells.INTERVALS, "A known user has a rating before the cut."]
     notes += cells.group_notes(run.manifest) if kind == "group" else []
     notes += glossary.caveats(glossary.measured([run.summary], kind))
-    return Table(glossary.segment_label(kind), [Column("Metric"), *columns], rows, " ".join(notes))
+    return cells.number_table(glossary.segment_label(kind), headings, rows, " ".join(notes))
 
 
 def _latency_table(run: Run) -> Table:
@@ -199,12 +197,12 @@ def _latency_table(run: Run) -> Table:
     places |= {glossary.requests_label(kind): f"latency_ms_by_request.{kind}" for kind in kinds}
     names = ("p50", "p90", "p95", "p99", "p999", "max")
     rows = [
-        Row([Cell(label), *(cells.figure_cell(run.summary, f"{place}.{name}") for name in names)])
+        (label, [cells.figure_cell(run.summary, f"{place}.{name}") for name in names])
         for label, place in places.items()
         if glossary.number_at(run.summary, f"{place}.max") is not None
     ]
-    columns = [Column(name.replace("999", "99.9"), numeric=True) for name in names]
-    return cells.figure_table("Latency, ms", [Column("Requests"), *columns], rows)
+    headings = ["Requests", *(name.replace("999", "99.9") for name in names)]
+    return cells.number_table("Latency, ms", headings, rows)
 
 
 def _failure_sections(run: Run) -> list[Section]:
@@ -215,19 +213,12 @@ def _failures(run: Run) -> Iterator[Block]:
     if not (run.summary and (counts := run.summary.failures)):
         yield Text("No request failed or came late.")
         return
-    rows = [Row([Cell(cause), cells.count_cell(count)]) for cause, count in counts.items()]
-    columns = [Column("Cause"), Column("Requests", numeric=True)]
+    rows = [(cause, [cells.count_cell(count)]) for cause, count in counts.items()]
     title = f"Failures among {run.summary.requests.sent:,} requests"
-    yield Table(title, columns, rows, f"The first: {run.summary.first_failure}")
+    note = f"The first: {run.summary.first_failure}"
+    yield cells.number_table(title, ("Cause", "Requests"), rows, note)
 
 
 def _facts(title: str, values: Mapping[str, Any]) -> Facts:
-    return Facts(title, [*_flattened(values)])
-
-
-def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[Fact]:
-    for name, value in values.items():
-        if isinstance(value, dict) and not prefix:
-            yield from _flattened(value, f"{name}.")
-        elif value is not None:
-            yield Fact(prefix + name, Cell(as_text(value)))
+    known = ((name, value) for name, value in leaves(values) if value is not None)
+    return Facts(title, [Fact(name, Cell(as_text(value))) for name, value in known])

@@ -140,7 +140,7 @@ class _Averaged:
 
 
 def _tables(compared: list[_Averaged], metrics: Collection[str]) -> Iterator[Table]:
-    """Of the entries on one data set in one variant."""
+    """Builds the tables of the entries on one data set in one variant."""
     entry_results = [entry.entry_result for entry in compared]
     k = max((run.k for each in entry_results for run in each.final.runs), default=0)
     every = glossary.measured_by_segment([entry.summary for entry in compared])
@@ -209,10 +209,8 @@ def _tuning(entry_results: list[EntryResult], objective: str) -> Iterator[Table]
     for entry_result in entry_results:
         for candidate in entry_result.tuning:
             tried = _assignments({name: candidate.params[name] for name in entry_result.entry.grid})
-            score = Cell(cells.NOTHING)
-            if candidate.score is not None:
-                chosen = candidate.params == entry_result.final.params
-                score = Cell(f"{candidate.score:.4f}", candidate.score, best=chosen)
+            score = cells.number_cell(candidate.score, ".4f")
+            score.best = score.value is not None and candidate.params == entry_result.final.params
             rows.append(Row([Cell(_label(entry_result)), Cell(tried), score]))
     if rows:
         columns = [Column("Recommender"), Column("Parameters"), Column(objective, numeric=True)]
@@ -234,7 +232,7 @@ def _assignments(params: dict[str, Any]) -> str:
 
 
 def _shown(name: str) -> str:
-    """Without the login that an address may hold."""
+    """Names a recommender without the login that an address may hold."""
     try:
         return Recommender.parse(name, "http").name
     except InputError:

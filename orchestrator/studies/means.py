@@ -4,8 +4,8 @@ import numpy as np
 from msgspec import Struct
 
 from data_container.support.arrays import Floats
-from evaluator.report.cells import NOTHING, interval_text
-from evaluator.report.document import Cell, Column
+from evaluator.report.cells import number_cell
+from evaluator.report.document import Cell
 from evaluator.scoring.jackknife import Estimate, Membership, estimate
 
 
@@ -22,18 +22,5 @@ def estimate_mean(values: Floats, by: Membership | None = None, root: bool = Fal
     return found
 
 
-def number_cell(value: float | None, form: str = ".2f") -> Cell:
-    return Cell(NOTHING) if value is None else Cell(format(value, form).replace("-", "−"), value)
-
-
 def mean_cell(mean: Mean | None, form: str = ".2f") -> Cell:
-    cell = number_cell(mean.value if mean else None, form)
-    if mean and mean.interval:
-        # `interval_text` adds its own z, the flag that drops the sign of a zero.
-        cell.interval = mean.interval
-        cell.aside = interval_text(mean.interval, form.replace("z", ""))
-    return cell
-
-
-def numeric_columns(subject: str, *labels: str) -> list[Column]:
-    return [Column(subject), *(Column(label, numeric=True) for label in labels)]
+    return number_cell(mean.value, form, mean.interval) if mean else number_cell(None)

@@ -4,18 +4,7 @@ import textwrap
 import unicodedata
 from collections.abc import Iterator
 
-from evaluator.report.document import (
-    MARKS,
-    Cell,
-    Document,
-    Facts,
-    Figure,
-    Row,
-    Table,
-    Text,
-    as_table,
-    column_groups,
-)
+from evaluator.report.document import MARKS, Cell, Document, Figure, Row, Table, Text, column_groups
 from evaluator.report.text import one_line
 
 _SPECIAL = {
@@ -59,18 +48,14 @@ def to_latex(document: Document) -> str:
 
 
 def _parts(document: Document) -> Iterator[str]:
-    for section in document.sections:
-        for block in section.blocks:
-            if isinstance(block, Facts) and block.prominent:
-                block = as_table(block)
-            if isinstance(block, Table) and block.columns:
-                title = block.title or section.title
-                for number, piece in enumerate(_pieces(block)):
-                    yield _table(piece, title + " (continued)" * bool(number), document)
-            elif isinstance(block, Figure) and block.file:
-                yield _figure(block, document)
-            elif isinstance(block, Text):
-                yield f"\n{_escape(block.text)}"
+    for block in document.flat_blocks():
+        if isinstance(block, Table):
+            for number, piece in enumerate(_pieces(block)):
+                yield _table(piece, block.title + " (continued)" * bool(number), document)
+        elif isinstance(block, Figure) and block.file:
+            yield _figure(block, document)
+        elif isinstance(block, Text):
+            yield f"\n{_escape(block.text)}"
 
 
 def _pieces(table: Table) -> Iterator[Table]:
@@ -91,7 +76,7 @@ def _pieces(table: Table) -> Iterator[Table]:
 
 
 def _width(cell: Cell) -> int:
-    """In letters. An aside is set smaller."""
+    """Measures a cell in letters. An aside is set smaller."""
     text, aside = min(len(cell.text), _PARAGRAPH_LETTERS), len(cell.aside) * 3 // 4
     return max(text, aside) if cell.shows_interval else text + aside
 
@@ -114,7 +99,7 @@ def _figure(figure: Figure, document: Document) -> str:
 
 
 def _table(table: Table, title: str, document: Document) -> str:
-    """A float, with the document's warnings beneath it, since it may be taken out alone."""
+    """Writes a table as a float, with the document's warnings, since it may be taken out alone."""
     alignment = "".join(_alignment(table, place) for place in range(len(table.columns)))
     lines = [
         "",
@@ -153,7 +138,7 @@ def _alignment(table: Table, place: int) -> str:
 
 
 def _heading(label: str) -> str:
-    """A long heading takes several lines, to keep its column narrow."""
+    """Writes a heading, on several lines if that keeps its column narrow."""
     lines = [*map(_escape, textwrap.wrap(label, 12, break_long_words=False))]
     return r"\shortstack[r]{" + r"\\".join(lines) + "}" if len(lines) > 1 else _escape(label)
 
@@ -174,7 +159,7 @@ def _escape(text: str) -> str:
 
 
 def _letter(char: str) -> str:
-    """A character that pdfLaTeX cannot set is given by its code."""
+    """Keeps a character that pdfLaTeX can set, and gives any other by its code."""
     if char <= _LAST_LATIN and unicodedata.normalize("NFD", char).rstrip(_ACCENTS).isascii():
         return char
     return f"(U+{ord(char):04X})"

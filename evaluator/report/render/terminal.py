@@ -19,23 +19,20 @@ def print_on(out: Console, document: parts.Document) -> None:
     for warning in document.warnings:
         out.print(one_line(warning), style="yellow")
     notes = []
-    for section in document.sections:
-        for block in section.blocks:
-            if isinstance(block, parts.Facts) and block.prominent:
-                block = parts.as_table(block)
-            if isinstance(block, parts.Table) and block.columns:
-                if title := one_line(block.title or section.title):
-                    out.print(f"\n{title}", style="bold")
-                elif document.title:
-                    out.print()
-                out.print(*_fitted(block, out.width))
-                if document.context and block.has_figures:
-                    out.print(one_line(document.context), style="dim")
-                notes.append(block.note)
-            elif isinstance(block, parts.Text) and block.faint:
-                out.print(plain(block.text), style="dim", soft_wrap=True)
-            elif isinstance(block, parts.Text | parts.Code):
-                out.print(plain(block.text), soft_wrap=True)
+    for block in document.flat_blocks():
+        if isinstance(block, parts.Table):
+            if title := one_line(block.title):
+                out.print(f"\n{title}", style="bold")
+            elif document.title:
+                out.print()
+            out.print(*_fitted(block, out.width))
+            if document.context and block.has_figures:
+                out.print(one_line(document.context), style="dim")
+            notes.append(block.note)
+        elif isinstance(block, parts.Text) and block.faint:
+            out.print(plain(block.text), style="dim", soft_wrap=True)
+        elif isinstance(block, parts.Text | parts.Code):
+            out.print(plain(block.text), soft_wrap=True)
     for note in filter(None, dict.fromkeys(notes)):
         out.print(one_line(note), style="dim")
 

@@ -3,20 +3,9 @@
 from itertools import combinations
 
 from evaluator.compare.labels import data_label
-from evaluator.report.cells import INTERVALS, NOTHING, count_cell
-from evaluator.report.document import (
-    Axis,
-    Block,
-    Cell,
-    Column,
-    Document,
-    Figure,
-    Row,
-    Section,
-    Series,
-    Table,
-    Text,
-)
+from evaluator.report.cells import INTERVALS, NOTHING, count_cell, number_cell, number_table, p_text
+from evaluator.report.document import Axis, Block, Cell, Document, Figure, Section, Table, Text
+from evaluator.report.figures import by_category
 from evaluator.scoring.jackknife import ALPHA
 from orchestrator.studies.group_testing.experiment import (
     LEVELS,
@@ -27,7 +16,7 @@ from orchestrator.studies.group_testing.experiment import (
     GroupTestResults,
     Test,
 )
-from orchestrator.studies.means import mean_cell, number_cell, numeric_columns
+from orchestrator.studies.means import mean_cell
 
 _PROTOCOLS = {
     "held_out": (
@@ -41,6 +30,7 @@ _PROTOCOLS = {
         "into each prediction. These figures are for comparison only.",
     ),
 }
+_CONDITION = "Similarity, size"
 _METHOD = (
     "A case is a group and an item that all its members rated alike; that rating is the truth. "
     f"Each member's rating is predicted from the {NEIGHBOURS} most similar users who rated the "
@@ -66,28 +56,19 @@ def describe(results: GroupTestResults) -> Document:
 
 
 def _groups(results: GroupTestResults) -> Table:
-    labels = "Valid", "Testable", "Drawn", "Mean w", "Mean truth"
-    rows = [
-        Row(
-            [
-                Cell(_name(each)),
-                *(
-                    Cell("too many") if count is None else count_cell(count)
-                    for count in (each.valid, each.testable, each.groups)
-                ),
-                number_cell(
-                    results.mean_similarity[each.similarity] if each.size == 2 else None, ".3f"
-                ),
-                number_cell(each.mean_truth, ".2f"),
-            ]
-        )
-        for each in results.conditions
-    ]
+    rows = []
+    for each in results.conditions:
+        counts = each.valid, each.testable, each.groups
+        cells = [Cell("too many") if count is None else count_cell(count) for count in counts]
+        similarity = results.mean_similarity[each.similarity] if each.size == 2 else None
+        cells += number_cell(similarity, ".3f"), number_cell(each.mean_truth)
+        rows.append((_name(each), cells))
+    headings = _CONDITION, "Valid", "Testable", "Drawn", "Mean w", "Mean truth"
     note = (
         "High similarity is w ≥ 0.5 in every pair, medium 0 ≤ w < 0.5, and low w < 0. A testable "
         "group agrees on some item. The higher the mean truth, the more it flatters most happiness."
     )
-    return Table("Groups by similarity and size", _columns(*labels), rows, note)
+    return number_table("Groups by similarity and size", headings, rows, note)
 
 
 def _protocol(conditions: list[Condition], protocol: str) -> Section:
@@ -106,40 +87,35 @@ def _errors(conditions: list[Condition], protocol: str, metric: str) -> Table:
     rows = []
     for condition in conditions:
         outcome = condition.outcomes[protocol]
-        errors = list(outcome.errors.get(metric, {}).values())
-        cells = [mean_cell(each, ".3f") for each in errors] or [Cell(NOTHING) for _ in STRATEGIES]
+        cells = [_error(condition, protocol, metric, strategy) for strategy in STRATEGIES]
+        lowest = min(cell.value or 0 for cell in cells)
         for cell in cells:
-            cell.best = bool(errors) and cell.value == min(each.value for each in errors)
-        counts = count_cell(outcome.cases), count_cell(outcome.dropped)
-        rows.append(Row([Cell(_name(condition)), *cells, *counts]))
+            cell.best = cell.value == lowest
+        rows.append(
+            (_name(condition), [*cells, *map(count_cell, (outcome.cases, outcome.dropped))])
+        )
     note = (
         f"{INTERVALS} It allows for groups that share members. A case is dropped if a member has "
         "no neighbour who rated the item."
     )
-    columns = _columns(*map(_strategy, STRATEGIES), "Cases", "Dropped")
-    return Table(_title(metric.upper(), protocol), columns, rows, note)
+    headings = _CONDITION, *map(_strategy, STRATEGIES), "Cases", "Dropped"
+    return number_table(_title(metric.upper(), protocol), headings, rows, note)
+
+
+def _error(condition: Condition, protocol: str, metric: str, strategy: str) -> Cell:
+    return mean_cell(condition.outcomes[protocol].errors.get(metric, {}).get(strategy), ".3f")
 
 
 def _plot(conditions: list[Condition], protocol: str, metric: str) -> Figure:
     level = conditions[0].similarity
-    errors = [each.outcomes[protocol].errors.get(metric) for each in conditions]
-    series = [
-        Series(
-            _strategy(strategy),
-            x=list(range(len(errors))),
-            y=[each[strategy].value if each else None for each in errors],
-            intervals=[each[strategy].interval if each else None for each in errors],
-            style="bars",
-        )
+    plotted = (
+        (_strategy(strategy), [_error(each, protocol, metric, strategy) for each in conditions])
         for strategy in STRATEGIES
-    ]
-    return Figure(
-        f"{metric}-{level}-{protocol.replace('_', '-')}",
-        _title(f"{metric.upper()}, {level} similarity", protocol),
-        Axis("Group size", categories=[str(each.size) for each in conditions]),
-        Axis(metric.upper(), from_zero=True),
-        series,
     )
+    name = f"{metric}-{level}-{protocol.replace('_', '-')}"
+    title = _title(f"{metric.upper()}, {level} similarity", protocol)
+    x = Axis("Group size", categories=[str(each.size) for each in conditions])
+    return by_category(name, title, x, metric.upper(), plotted)
 
 
 def _tests(conditions: list[Condition], protocol: str, metric: str) -> Table:
@@ -148,29 +124,22 @@ def _tests(conditions: list[Condition], protocol: str, metric: str) -> Table:
     for condition in conditions:
         tests = [test for test in condition.outcomes[protocol].tests if test.metric == metric]
         cells = [_test(test) for test in tests] or [Cell(NOTHING) for _ in pairs]
-        rows.append(Row([Cell(_name(condition)), *cells]))
+        rows.append((_name(condition), cells))
     note = (
         "Paired t-tests, Holm-corrected within each table. The first p leaves out one member at a "
         "time, and decides the mark: ▲ the first strategy errs less, ▼ more. The p in brackets "
         "takes cases for independent, which overstates the evidence."
     )
-    return Table(_title(f"Differences in {metric.upper()}", protocol), _columns(*pairs), rows, note)
+    title = _title(f"Differences in {metric.upper()}", protocol)
+    return number_table(title, [_CONDITION, *pairs], rows, note)
 
 
 def _test(test: Test) -> Cell:
     cell = mean_cell(test.difference, "+z.3f")
-    cell.aside = f"p {_p(test.p)} ({_p(test.p_by_case)})"
+    cell.aside = f"p {p_text(test.p)} ({p_text(test.p_by_case)})"
     if test.p is not None and test.p < ALPHA:
         cell.mark = "better" if test.difference.value < 0 else "worse"
     return cell
-
-
-def _p(p: float | None) -> str:
-    return NOTHING if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
-
-
-def _columns(*labels: str) -> list[Column]:
-    return numeric_columns("Similarity, size", *labels)
 
 
 def _name(condition: Condition) -> str:

@@ -1,10 +1,9 @@
 """The experiment's results as a document, with the paper's figures beside them."""
 
 from collections.abc import Iterable, Mapping
-from typing import Literal
 
 from evaluator.compare.settings import as_text
-from evaluator.report.cells import INTERVALS, NOTHING, count_cell
+from evaluator.report.cells import INTERVALS, NamedCells, count_cell, number_cell, number_table
 from evaluator.report.document import (
     Axis,
     Block,
@@ -12,17 +11,17 @@ from evaluator.report.document import (
     Column,
     Document,
     Figure,
-    Row,
     Section,
-    Series,
+    Style,
     Table,
     Text,
 )
+from evaluator.report.figures import by_category
 from orchestrator.studies.llm import paper
 from orchestrator.studies.llm.experiment import NO_REPLY, Breakdown, LlmResults
 from orchestrator.studies.llm.scenarios import MOST_ITEMS, RANKED, SIZES
 from orchestrator.studies.llm.scoring import AttemptCounts
-from orchestrator.studies.means import mean_cell, number_cell, numeric_columns
+from orchestrator.studies.means import mean_cell
 
 Grid = Mapping[str, Mapping[str, AttemptCounts]]
 """By model, and then by rule, complexity or variant."""
@@ -83,12 +82,12 @@ def describe(results: LlmResults) -> Document:
 
 def _models(baselines: Mapping[str, Breakdown]) -> Table:
     measures = "accuracy", "first_item", "exact_set", "chance", "length", "gold_length"
-    rows = [Row([Cell(model), *_cells(own.overall, measures)]) for model, own in baselines.items()]
+    rows = [(model, _cells(own.overall, measures)) for model, own in baselines.items()]
     rows += [
-        Row([Cell(f"Paper: {model}"), *(number_cell(figures.get(name)) for name in measures)])
+        (f"Paper: {model}", [number_cell(figures.get(name)) for name in measures])
         for model, figures in paper.MODELS.items()
     ]
-    return Table("Accuracy by model", _columns("Model", *measures), rows, f"{INTERVALS} {_UNLIKE}")
+    return _table("Accuracy by model", ("Model", *measures), rows, f"{INTERVALS} {_UNLIKE}")
 
 
 def _replies(results: LlmResults) -> Table:
@@ -101,13 +100,13 @@ def _replies(results: LlmResults) -> Table:
             *map(count_cell, (len(own), sum(trial.cached for trial in own))),
             number_cell(sum(failures) / len(own)),
             *map(count_cell, failures),
-            *(count_cell(sum(each)) if each else Cell(NOTHING) for each in spent),
+            *(count_cell(sum(each) if each else None) for each in spent),
         ]
-        rows.append(Row([Cell(model), *cells]))
+        rows.append((model, cells))
     kinds = (kind.replace("-", " ").capitalize() for kind in _FAILURES)
-    columns = _columns("Model", "Asked", "Cached", "failure_rate", *kinds, "Tokens in", "Out")
+    headings = "Model", "Asked", "Cached", "failure_rate", *kinds, "Tokens in", "Out"
     note = "Over all variants. Tokens are as the endpoint counts them, cached replies included."
-    return Table("Failures and tokens", columns, rows, note)
+    return _table("Failures and tokens", headings, rows, note)
 
 
 def _rules_and_complexity(baselines: Mapping[str, Breakdown]) -> list[Block]:
@@ -127,18 +126,11 @@ def _rules_and_complexity(baselines: Mapping[str, Breakdown]) -> list[Block]:
 
 
 def _accuracies(title: str, subject: str, grid: Grid) -> Table:
-    rows = [
-        Row(
-            [
-                Cell(name),
-                count_cell(first.scenarios),
-                *(_cell(own[name], "accuracy") for own in grid.values()),
-                _cell(first, "chance"),
-            ]
-        )
-        for name, first in next(iter(grid.values())).items()
-    ]
-    return Table(title, numeric_columns(subject, "Groups", *grid, "Chance"), rows, INTERVALS)
+    rows = []
+    for name, first in next(iter(grid.values())).items():
+        accuracies = (_cell(own[name], "accuracy") for own in grid.values())
+        rows.append((name, [count_cell(first.scenarios), *accuracies, _cell(first, "chance")]))
+    return number_table(title, (subject, "Groups", *grid, "Chance"), rows, INTERVALS)
 
 
 def _variants(variants: Mapping[str, Mapping[str, Breakdown]]) -> list[Block]:
@@ -150,16 +142,16 @@ def _variants(variants: Mapping[str, Mapping[str, Breakdown]]) -> list[Block]:
         for name, overall in grid[model].items():
             tallies = overall, *map(own[name].by_complexity.get, complexities)
             accuracies = (_cell(each, "accuracy") for each in tallies)
-            rows.append(Row([Cell(f"{model}, {name}"), *accuracies, *_cells(overall, measures)]))
+            rows.append((f"{model}, {name}", [*accuracies, *_cells(overall, measures)]))
     for name in next(iter(grid.values())):
         figures = map(paper.PHI_4_VARIANTS[name].get, ("all", *complexities, *measures))
-        rows.append(Row([Cell(f"Paper: Phi-4 14B, {name}"), *map(number_cell, figures)]))
+        rows.append((f"Paper: Phi-4 14B, {name}", [*map(number_cell, figures)]))
     title = f"Accuracy on {MOST_ITEMS} items"
-    columns = _columns("Variant", "accuracy", *(f"{size} members" for size in SIZES), *measures)
+    headings = "Variant", "accuracy", *(f"{size} members" for size in SIZES), *measures
     note = f"Each variant changes one thing, on the same groups. {INTERVALS} {_UNLIKE}"
     figure = _plot("accuracy-by-variant", title, "Variant", grid)
     figure.wide = True
-    return [Table(title, columns, rows, note), figure]
+    return [_table(title, headings, rows, note), figure]
 
 
 def _ranked(ranked: Mapping[str, Breakdown]) -> list[Block]:
@@ -167,17 +159,12 @@ def _ranked(ranked: Mapping[str, Breakdown]) -> list[Block]:
     theirs = "paper_ndcg@5", "paper_ndcg@10"
     grid = {model: own.by_complexity for model, own in ranked.items()}
     rows = [
-        Row([Cell(f"{model}, {complexity}"), *_cells(tally, ours + theirs)])
+        (f"{model}, {complexity}", _cells(tally, ours + theirs))
         for model, own in grid.items()
         for complexity, tally in own.items()
     ]
     rows += [
-        Row(
-            [
-                Cell(f"Paper: {model}, {complexity}"),
-                *map(number_cell, (*(None for _ in ours), *pair)),
-            ]
-        )
+        (f"Paper: {model}, {complexity}", [*map(number_cell, (None,) * len(ours) + pair)])
         for model, own in paper.NDCG_AT_5_AND_10.items()
         for complexity, pair in own.items()
     ]
@@ -188,7 +175,7 @@ def _ranked(ranked: Mapping[str, Breakdown]) -> list[Block]:
     )
     title = "nDCG of a ranked top 10"
     return [
-        Table(title, _columns("Model, members × items", *ours, *theirs), rows, note),
+        _table(title, ("Model, members × items", *ours, *theirs), rows, note),
         _plot("ndcg-by-complexity", title, "Members × items", grid, "ndcg@10", "chance@10"),
     ]
 
@@ -197,18 +184,16 @@ def _plot(
     name: str, title: str, by: str, grid: Grid, measure: str = "accuracy", chance: str = "chance"
 ) -> Figure:
     first = next(iter(grid.values()))
-    places: list[float] = list(range(len(first)))
-    style: Literal["line", "bars"] = "line" if all(map(str.isdigit, first)) else "bars"
-    series = []
-    for model, own in grid.items():
-        means = [tally.means[measure] for tally in own.values()]
-        series.append(
-            Series(model, places, [m.value for m in means], [m.interval for m in means], style)
-        )
-    by_chance: list[float | None] = [tally.means[chance].value for tally in first.values()]
-    series.append(Series("Chance", places, by_chance, style=style, muted=True))
-    y = Axis(_LABELS[measure], from_zero=True)
-    return Figure(name, title, Axis(by, categories=list(first)), y, series)
+    style: Style = "line" if all(map(str.isdigit, first)) else "bars"
+    plotted = [
+        (model, [_cell(each, measure) for each in own.values()]) for model, own in grid.items()
+    ]
+    plotted.append(("Chance", [_cell(each, chance) for each in first.values()]))
+    figure = by_category(
+        name, title, Axis(by, categories=[*first]), _LABELS[measure], plotted, style
+    )
+    figure.series[-1].muted = True
+    return figure
 
 
 def _cells(tally: AttemptCounts, measures: Iterable[str]) -> list[Cell]:
@@ -220,5 +205,6 @@ def _cell(tally: AttemptCounts | None, measure: str) -> Cell:
     return number_cell(mean.value) if mean and measure in _WITHOUT_INTERVAL else mean_cell(mean)
 
 
-def _columns(subject: str, *names: str) -> list[Column]:
-    return numeric_columns(subject, *(_LABELS.get(name, name) for name in names))
+def _table(title: str, headings: Iterable[str], rows: Iterable[NamedCells], note: str) -> Table:
+    """Builds a table whose headings may be the names of measures."""
+    return number_table(title, [_LABELS.get(name, name) for name in headings], rows, note)

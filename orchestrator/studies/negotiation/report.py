@@ -1,19 +1,9 @@
 """The simulation's results as a document, beside what the paper reports."""
 
-from evaluator.report.cells import INTERVALS, count_cell
-from evaluator.report.document import (
-    Axis,
-    Block,
-    Cell,
-    Document,
-    Figure,
-    Row,
-    Section,
-    Series,
-    Table,
-    Text,
-)
-from orchestrator.studies.means import mean_cell, numeric_columns
+from evaluator.report.cells import INTERVALS, count_cell, number_cell, number_table
+from evaluator.report.document import Axis, Block, Cell, Document, Section, Table, Text
+from evaluator.report.figures import by_category
+from orchestrator.studies.means import mean_cell
 from orchestrator.studies.negotiation.experiment import GRID, NegotiationCounts, NegotiationResults
 
 _HEURISTICS = {"search-in-domain": "Search in Domain", "reference-point": "Reference Point"}
@@ -60,36 +50,27 @@ def describe(results: NegotiationResults) -> Document:
 def _beside_paper(results: NegotiationResults) -> Table:
     rows = []
     for name, tally in results.overall.items():
-        paper = results.paper_success_rate[name]
-        ours = [_cell(tally, measure) for measure in _MEASURES]
-        cells = [Cell(_HEURISTICS[name]), Cell(f"{paper:.0%}", paper), *ours]
-        rows.append(Row([*cells, count_cell(tally.runs)]))
-    labels = "The paper's success rate", *(label for label, _ in _MEASURES.values()), "Runs"
-    columns = numeric_columns("Heuristic", *labels)
-    return Table("All settings", columns, rows, f"{INTERVALS} {_RULES[results.rule]}")
+        paper = number_cell(results.paper_success_rate[name], ".0%")
+        ours = (_cell(tally, measure) for measure in _MEASURES)
+        rows.append((_HEURISTICS[name], [paper, *ours, count_cell(tally.runs)]))
+    measures = (label for label, _ in _MEASURES.values())
+    headings = "Heuristic", "The paper's success rate", *measures, "Runs"
+    return number_table("All settings", headings, rows, f"{INTERVALS} {_RULES[results.rule]}")
 
 
 def _by(results: NegotiationResults, dimension: str) -> Section:
-    label, tallies = _DIMENSIONS[dimension], results.by[dimension]
-    blocks: list[Block] = []
+    label, blocks = _DIMENSIONS[dimension], list[Block]()
+    x = Axis(label, categories=[f"{value:,}" for value in GRID[dimension]])
     for measure, (title, _) in _MEASURES.items():
-        columns = numeric_columns(label, *(_HEURISTICS[name] for name in tallies))
-        cells = [[_cell(each, measure) for each in own.values()] for own in tallies.values()]
-        names = [f"{value:,}" for value in GRID[dimension]]
-        rows = [Row([Cell(name), *own]) for name, *own in zip(names, *cells, strict=True)]
-        series = [
-            Series(
-                _HEURISTICS[name],
-                x=list(range(len(own))),
-                y=[cell.value for cell in own],
-                intervals=[cell.interval for cell in own],
-                style="bars",
-            )
-            for name, own in zip(tallies, cells, strict=True)
-        ]
+        columns = {
+            _HEURISTICS[name]: [_cell(each, measure) for each in own.values()]
+            for name, own in results.by[dimension].items()
+        }
+        rows = zip(x.categories, zip(*columns.values(), strict=True), strict=True)
         heading, name = f"{title} by {label.lower()}", f"{measure}-by-{dimension}".replace("_", "-")
-        axes = Axis(label, categories=names), Axis(title, from_zero=True)
-        blocks += [Figure(name, heading, *axes, series), Table(heading, columns, rows, wide=False)]
+        table = number_table(heading, [label, *columns], rows)
+        table.wide = False
+        blocks += [by_category(name, heading, x, title, columns.items()), table]
     return Section(label, blocks)
 
 

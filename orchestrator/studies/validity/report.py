@@ -4,19 +4,8 @@ from statistics import fmean
 
 from evaluator.compare import glossary
 from evaluator.compare.labels import data_label
-from evaluator.report.document import (
-    Axis,
-    Block,
-    Cell,
-    Document,
-    Figure,
-    Row,
-    Section,
-    Series,
-    Table,
-    Text,
-)
-from orchestrator.studies.means import number_cell, numeric_columns
+from evaluator.report.cells import number_cell, number_table
+from evaluator.report.document import Axis, Block, Document, Figure, Section, Series, Table, Text
 from orchestrator.studies.validity.experiment import MEAN, TRUTH_OF, WORST, K, ValidityResults
 
 _PLOTTED = (MEAN, WORST, f"ndcg@{K}", f"worst_member_ndcg@{K}")
@@ -64,10 +53,9 @@ def _table(results: ValidityResults, measure: str) -> Table:
     (title, form), rows = _MEASURES[measure], []
     for metric in TRUTH_OF:
         values = (getattr(own[metric], measure) for own in results.agreement.values())
-        label = Cell(glossary.term(metric).label)
-        rows.append(Row([label, *(number_cell(value, form) for value in values)]))
-    columns = numeric_columns("Metric", *(f"Strength {each}" for each in results.agreement))
-    return Table(title, columns, rows, _READING)
+        rows.append((glossary.term(metric).label, [number_cell(value, form) for value in values]))
+    headings = ["Metric", *(f"Strength {each}" for each in results.agreement)]
+    return number_table(title, headings, rows, _READING)
 
 
 def _figure(results: ValidityResults, measure: str) -> Figure:
@@ -97,10 +85,10 @@ def _recommenders(results: ValidityResults) -> Section:
         for name in trials[0].scores
     }
     rows = [
-        Row([Cell(name), *(number_cell(value, ".3f") for value in own)])
+        (name, [number_cell(value, ".3f") for value in own])
         for name, own in sorted(figures.items(), key=lambda pair: -pair[1][0])
     ]
     measured = (glossary.term(metric).label for metric in _PLOTTED)
-    columns = numeric_columns("Recommender", "True satisfaction", "Worst member's", *measured)
+    headings = "Recommender", "True satisfaction", "Worst member's", *measured
     title, note = f"The recommenders at strength {strength}", " ".join(glossary.caveats(_PLOTTED))
-    return Section("Recommenders", [Table(title, columns, rows, note)])
+    return Section("Recommenders", [number_table(title, headings, rows, note)])
