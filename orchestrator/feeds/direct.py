@@ -1,20 +1,22 @@
 """Sends events to the recommender itself, as `events` requests."""
 
+from collections.abc import Sequence
 from time import perf_counter_ns
 
 from data_container.events.columns import Columns
 from data_container.events.stream import Stream
 from evaluator.scoring.answers import Outcome
-from orchestrator.clients import Reply
 from orchestrator.feeds.feed import Chunks, Feed
 from orchestrator.feeds.nonblocking import DirectPublisher, Publisher
-from orchestrator.replay.replies import SEEN, BadReply, RunFailed, read, require_success
+from orchestrator.replay.replies import SEEN, BadReply, RunFailed, gave_up, read
 from orchestrator.replay.session import Session
+from recommender_env.protocol import Event
 from recommender_env.sdk.learning import decode_events
 from recommender_env.sdk.service import Service
 
 _FEWEST_IN_COLUMNS, _MOST_IN_COLUMNS = 512, 1 << 18
 """Fewer events are read from their lines in less time than it takes to make the arrays."""
+_DECODED_AT_ONCE = 2 * _FEWEST_IN_COLUMNS
 
 
 class EventsCallFeed(Feed):
@@ -43,8 +45,10 @@ class InProcessFeed(Feed):
     """Hands a started service typed events, and many at once as columns if its model takes them."""
 
     def __init__(self, session: Session, service: Service) -> None:
-        self.session, self._service = session, service
-        self._takes_columns = service.takes_columns()
+        self.session, self._service, self._run = session, service, service.current()
+        self._takes_columns = self._run.teacher.takes_columns()
+        self._decoded: list[Event | None] = []
+        self._decoded_from = self._decoded_until = 0
 
     def publisher(self, stream: Stream) -> Publisher:
         return EventsCallFeed(self.session).publisher(stream)
@@ -57,13 +61,22 @@ class InProcessFeed(Feed):
         parts = (stream.columns(first, min(first + _MOST_IN_COLUMNS, stop)) for first in firsts)
         return ((part, part.event_count) for part in parts)
 
-    def publish(self, chunk: bytes | Columns) -> None:
+    def deliver_until(self, stream: Stream, stop: int) -> None:
+        """Takes a short step's events from those that were decoded ahead, many steps at once."""
+        start = self.session.published
+        if stop > self._decoded_until:
+            if stop - start >= _FEWEST_IN_COLUMNS:
+                return super().deliver_until(stream, stop)
+            until = min(start + _DECODED_AT_ONCE, len(stream))
+            chunks = stream.chunks(start, until)
+            self._decoded = [event for chunk, _ in chunks for event in decode_events(chunk)]
+            self._decoded_from, self._decoded_until = start, until
+        self.session.count_published(stop - start)
+        self.publish(self._decoded[start - self._decoded_from : stop - self._decoded_from])
+
+    def publish(self, chunk: bytes | Sequence[Event | None] | Columns) -> None:
         try:
-            events = decode_events(chunk) if isinstance(chunk, bytes) else chunk
-            seen = self._service.perform("events", events).seen
+            self._run.take_in(decode_events(chunk) if isinstance(chunk, bytes) else chunk)
         except (Exception, SystemExit) as error:
-            try:
-                require_success(Reply(0, *self._service.failure(error), 0, 0))
-            except BadReply as failure:
-                raise RunFailed(f"It refused events: {failure}") from None
-        self.session.note_seen(seen, perf_counter_ns())
+            raise gave_up(self._service.report(error)) from None
+        self.session.note_seen(self._run.seen, perf_counter_ns())

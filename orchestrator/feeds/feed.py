@@ -32,6 +32,10 @@ class Feed(Protocol):
         """The events before `stop` that are still to be published."""
         return stream.chunks(self.session.published, stop, self.events_per_chunk)
 
+    def deliver_until(self, stream: Stream, stop: int) -> None:
+        """Delivers the events before `stop` that are still to be published."""
+        self.deliver(self.chunks_until(stream, stop))
+
     def deliver(self, chunks: Chunks) -> None:
         """Publishes the chunks, and waits until the recommender has applied them."""
         session = self.session

@@ -43,7 +43,7 @@ class Publisher:
     def finish(self) -> None:
         """Publishes the rest, and waits until all has been applied."""
         self._session.note_progress()
-        self._feed.deliver(self._feed.chunks_until(self._stream, len(self._stream)))
+        self._feed.deliver_until(self._stream, len(self._stream))
 
     def _publish(self, chunk: bytes, allowed: int) -> None:
         self._feed.publish(chunk)

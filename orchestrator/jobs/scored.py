@@ -15,6 +15,7 @@ from evaluator.scoring.latency import Distribution
 from evaluator.store.speed_summary import invalidity
 from orchestrator.adapters.idomaar.earlier_runs import why_not_restarted
 from orchestrator.adapters.idomaar.engine import UnconfirmedFeed
+from orchestrator.clients.inprocess import InProcessClient
 from orchestrator.config.settings import RunSettings
 from orchestrator.conformance.probe import Probe
 from orchestrator.feeds.broker import Broker
@@ -22,6 +23,7 @@ from orchestrator.feeds.feed import Feed
 from orchestrator.launch.recommender import Recommender
 from orchestrator.replay.group_proxy import Aggregation
 from orchestrator.replay.lockstep import Lockstep
+from orchestrator.replay.lockstep.in_process import InProcessLockstep
 from orchestrator.replay.paced import Paced, with_due_times
 from orchestrator.runner.context import RunContext
 from orchestrator.runner.recorder import Recorder
@@ -100,7 +102,10 @@ class ScoredRun:
                 self._run_paced(context, schedule, feed, pace)
             else:
                 retrain_before = self._retraining(context, schedule) if feed.takes_events else set()
-                lockstep = Lockstep(session, feed, progress, context.tick, route)
+                kind = (
+                    InProcessLockstep if isinstance(session.client, InProcessClient) else Lockstep
+                )
+                lockstep = kind(session, feed, progress, context.tick, route)
                 with progress.phase("test", size):
                     lockstep.run(schedule, answers, retrain_before)
 

@@ -46,6 +46,10 @@ class BadReply(Exception):
         self.outcome = outcome
 
 
+def gave_up(cause: str) -> RunFailed:
+    return RunFailed(f"The recommender gave up: {cause[:_CAUSE_LENGTH]}")
+
+
 def require_success(reply: Reply) -> None:
     if 200 <= reply.status < 300:
         return
@@ -57,7 +61,7 @@ def require_success(reply: Reply) -> None:
     except (msgspec.DecodeError, ValueError, RecursionError):
         problem = protocol.Problem(" ".join(text.split()))
     if problem.fatal:
-        raise RunFailed(f"The recommender gave up: {problem.error[:_CAUSE_LENGTH]}")
+        raise gave_up(problem.error)
     raise BadReply(Outcome.ERROR, f"status {reply.status}: {problem.error}")
 
 
@@ -101,6 +105,14 @@ def check_answer(request: Request, reply: Reply) -> protocol.Recommendation | pr
     ):
         raise BadReply(Outcome.MALFORMED, f"An item id is over {_LONGEST_ID} characters long")
     return listed
+
+
+def is_plain(answer: object, size: int) -> bool:
+    """Whether an answer that came through no socket is sure to pass JSON and `check_answer`."""
+    if type(answer) is protocol.Recommendation:
+        text = "".join(answer.items)  # type: ignore[arg-type]
+        return len(text) <= _LONGEST_ID and text.isascii()
+    return type(answer) is protocol.Prediction and len(answer.ratings) == size
 
 
 def as_column(lists: list[list[str]]) -> pa.Array | None:

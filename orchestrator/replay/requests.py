@@ -29,8 +29,8 @@ class Request(msgspec.Struct, gc=False):
     body: bytes
 
 
-Asked: TypeAlias = tuple[int, str, int, Recommend | Predict]
-"""A request's id, its operation, the number of events that precede it, and its question."""
+Asked: TypeAlias = tuple[int, str, int, int, Recommend | Predict]
+"""The fields of a `Request`, with its question in place of the body."""
 
 
 def questions_of(requests: pa.Table, k: int) -> Iterator[Asked]:
@@ -60,8 +60,9 @@ def encode_request(
     return encoded(*_asked(k, number, operation, time, published, members, items, None, None, None))
 
 
-def encoded(number: int, operation: str, published: int, question: Recommend | Predict) -> Request:
-    size = question.k if isinstance(question, Recommend) else len(question.items)
+def encoded(
+    number: int, operation: str, published: int, size: int, question: Recommend | Predict
+) -> Request:
     return Request(number, operation, published, size, _encode(question))
 
 
@@ -112,5 +113,7 @@ def _asked(
         question = Recommend(id=str(number), time=time, members=members, k=k, candidates=candidates)
     else:
         question = Predict(id=str(number), time=time, members=members, items=items)
-    question.group, question.context = group, msgspec.json.decode(context) if context else None
-    return number, operation, published, question
+    if group is not None or context:
+        question.group = group
+        question.context = msgspec.json.decode(context) if context else None
+    return number, operation, published, k if items is None else len(items), question

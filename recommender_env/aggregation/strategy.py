@@ -123,7 +123,11 @@ class Strategy:
         construct(strategy, **cls.split(start.params)[0])
         return strategy
 
+    @classmethod
+    def observes(cls) -> bool:
+        return cls.observe is not Strategy.observe
+
     def observe_all(self, events: Sequence[Event | None]) -> None:
-        if type(self).observe is not Strategy.observe:
+        if self.observes():
             for event in filter(None, events):
                 self.observe(event)

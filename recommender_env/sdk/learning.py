@@ -6,13 +6,14 @@ from typing import Any, TypeAlias
 import msgspec
 import numpy as np
 import numpy.typing as npt
+from numpy import array
 
 from data_container.events.columns import Columns
-from recommender_env.aggregation import Strategy
 from recommender_env.protocol import Event, Group, Interaction, Item, Rating, User
 from recommender_env.sdk.model import Model
 
 _Column: TypeAlias = list[Any] | npt.NDArray[Any]
+_CODE, _VALUE = np.dtype(np.intp), np.dtype(np.float64)
 _decoder = msgspec.json.Decoder(Event)
 
 
@@ -50,52 +51,74 @@ def as_ratings(events: Sequence[Event | None], kinds: Container[str] | None) -> 
 
 
 def teach(model: Model, events: Sequence[Event | None]) -> None:
-    """Record the events in the model's history, and call its methods for learning."""
-    history = model.history
-    add_rating, learn = history.add_rating, model.learn
-    users, items, values, times = [], [], [], []
-    for event in events:
-        if type(event) is Rating and event.group is not None and model.learns_from_groups:
-            event = Rating(event.time, event.item, event.value, history.add_group(event.group))
-        if type(event) is Rating and event.group is None:
+    Teacher(model).teach(events)
+
+
+class Teacher:
+    """Records events in a model's history, and calls the methods for learning that it defines."""
+
+    def __init__(self, model: Model) -> None:
+        self._model, self._add_rating = model, model.history.add_rating
+        self._learn, self._learn_batch, self._learn_times = (
+            getattr(model, name) if _defines(model, name) else None
+            for name in ("learn", "learn_batch", "learn_times")
+        )
+
+    def teach(self, events: Sequence[Event | None]) -> None:
+        model, add_rating, learn = self._model, self._add_rating, self._learn
+        users, items, values, times = [], [], [], []
+        for event in events:
+            if type(event) is not Rating or (
+                event.group is not None and not model.learns_from_groups
+            ):
+                self._observe(event)
+                continue
+            if event.group is not None:
+                user_id = model.history.add_group(event.group)
+                event = Rating(event.time, event.item, event.value, user_id)
             user, item = add_rating(event.user, event.item)
             users.append(user)
             items.append(item)
             values.append(event.value)
             times.append(event.time)
-            learn(event)
-        elif event is not None:
-            if isinstance(event, Interaction | User) and event.user:
-                history.add_user(event.user)
-            if isinstance(event, Interaction | Item | Rating):
-                history.add_item(event.item)
-            if isinstance(event, Group):
-                history.members[event.group] = event.members
-            model.observe(event)
-    _learn_arrays(model, users, items, values, times)
+            if learn:
+                learn(event)
+        if users:
+            self._learn_arrays(users, items, values, times)
+
+    def takes_columns(self) -> bool:
+        """Whether nothing looks at single events, so that `teach_columns` can stand for `teach`."""
+        model = self._model
+        return not (self._learn or _defines(model, "observe") or model.strategy.observes())
+
+    def teach_columns(self, columns: Columns) -> None:
+        history = self._model.history
+        users = np.fromiter(map(history.add_user, columns.user_ids), np.intp)[columns.users]
+        items = np.fromiter(map(history.add_item, columns.item_ids), np.intp)[columns.items]
+        history.add_ratings(users, items)
+        if len(users):
+            self._learn_arrays(users, items, columns.values, columns.times)
+
+    def _observe(self, event: Event | None) -> None:
+        history = self._model.history
+        if isinstance(event, Interaction | User) and event.user:
+            history.add_user(event.user)
+        if isinstance(event, Interaction | Item | Rating):
+            history.add_item(event.item)
+        if isinstance(event, Group):
+            history.members[event.group] = event.members
+        if event is not None:
+            self._model.observe(event)
+
+    def _learn_arrays(
+        self, users: _Column, items: _Column, values: _Column, times: _Column
+    ) -> None:
+        """Gives each method arrays of its own, which it may keep or alter."""
+        if self._learn_batch:
+            self._learn_batch(array(users, _CODE), array(items, _CODE), array(values, _VALUE))
+        if self._learn_times:
+            self._learn_times(array(users, _CODE), array(items, _CODE), array(times, _CODE))
 
 
-def takes_columns(model: Model) -> bool:
-    """Whether nothing looks at single events, so that `teach_columns` can stand for `teach`."""
-    observes = type(model.strategy).observe is not Strategy.observe
-    return not (
-        observes or model.overrides("learn", "observe") or {"learn", "observe"} & {*vars(model)}
-    )
-
-
-def teach_columns(model: Model, columns: Columns) -> None:
-    history = model.history
-    users = np.fromiter(map(history.add_user, columns.user_ids), np.intp)[columns.users]
-    items = np.fromiter(map(history.add_item, columns.item_ids), np.intp)[columns.items]
-    history.add_ratings(users, items)
-    _learn_arrays(model, users, items, columns.values, columns.times)
-
-
-def _learn_arrays(
-    model: Model, users: _Column, items: _Column, values: _Column, times: _Column
-) -> None:
-    """Each method gets arrays of its own, which it may keep or alter."""
-    if len(users) and type(model).learn_batch is not Model.learn_batch:
-        model.learn_batch(np.array(users), np.array(items), np.array(values))
-    if len(users) and type(model).learn_times is not Model.learn_times:
-        model.learn_times(np.array(users), np.array(items), np.array(times))
+def _defines(model: Model, method: str) -> bool:
+    return model.overrides(method) or method in vars(model)

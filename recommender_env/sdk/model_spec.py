@@ -99,7 +99,8 @@ def describe(error: BaseException) -> str:
     sdk = str(Path(__file__).parents[1])
     frames = [
         frame
-        for frame in traceback.extract_tb(error.__traceback__)
+        # The first frame caught it, and may be the harness's.
+        for frame in traceback.extract_tb(error.__traceback__)[1:]
         if not frame.filename.startswith((sdk, sys.prefix, sys.base_prefix, "<"))
     ]
     place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""

@@ -2,7 +2,6 @@
 
 import inspect
 import itertools
-import math
 import threading
 import traceback
 from collections.abc import Callable, Sequence
@@ -12,17 +11,10 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from data_container.errors import FatalError, InputError, ReplaybenchError
-from data_container.events.columns import Columns
 from recommender_env import protocol
 from recommender_env.aggregation import Strategy, find_strategy
-from recommender_env.sdk.learning import (
-    as_ratings,
-    decode_events,
-    takes_columns,
-    teach,
-    teach_columns,
-)
-from recommender_env.sdk.model import Model
+from recommender_env.sdk.learning import decode_events
+from recommender_env.sdk.model_run import ModelRun
 from recommender_env.sdk.model_spec import ModelSpec, describe
 from recommender_env.sdk.usage import cpu_s, peak_memory_mb
 
@@ -38,23 +30,9 @@ class _Refusal(Exception):
         self.status, self.problem = status, protocol.Problem(message, fatal)
 
 
-class _Run:
-    def __init__(self, model: Model, start: protocol.Start) -> None:
-        self.model, self._start = model, start
-        self.seen = 0
-        self.failure: str | None = None
-        self.subscription: Subscription | None = None
-
-    def take_in(self, events: Sequence[protocol.Event | None] | Columns) -> None:
-        if isinstance(events, Columns):
-            teach_columns(self.model, events)
-            self.seen += events.event_count
-            return
-        if self._start.scale is None:
-            events = as_ratings(events, self._start.relevant_kinds)
-        teach(self.model, events)
-        self.model.strategy.observe_all(events)
-        self.seen += len(events)
+class _Run(ModelRun):
+    failure: str | None = None
+    subscription: "Subscription | None" = None
 
     def unsubscribe(self) -> None:
         if self.subscription:
@@ -91,44 +69,50 @@ class Service:
         try:
             if operation not in self.operations:
                 raise _Refusal(404, f"No such operation. There are: {', '.join(self.operations)}.")
+            decode, perform = self.operations[operation]
             try:
-                request = self.operations[operation][0](body)
+                request = decode(body)
             except (msgspec.DecodeError, ValueError, RecursionError) as error:
                 raise _Refusal(400, f"The body of {operation} is not valid: {error}") from None
-            return 200, _encode(self.perform(operation, request))
+            with self._lock:
+                return 200, _encode(perform(request))
         except (Exception, SystemExit) as error:
-            return self.failure(error)
+            return self._failure(error)
 
-    def perform(self, operation: str, request: object) -> Any:
-        """The typed reply to a typed request. Give `failure` whatever it raises."""
-        with self._lock:
-            return self.operations[operation][1](request)
+    def reply_of(self, outcome: object) -> tuple[int, bytes]:
+        """The status and the body that `handle` gives for a typed answer, or for an error."""
+        try:
+            return (
+                self._failure(outcome)
+                if isinstance(outcome, BaseException)
+                else (200, _encode(outcome))
+            )
+        except UnicodeError as error:
+            return self._failure(error)
 
-    def failure(self, error: BaseException) -> tuple[int, bytes]:
+    def _failure(self, error: BaseException) -> tuple[int, bytes]:
         """The status and the body of the reply that reports an error."""
         if isinstance(error, _Refusal):
             return error.status, _encode(error.problem)
         is_fatal = isinstance(error, FatalError) or type(error) is SystemExit
-        return 500, _encode(protocol.Problem(self._report(error), is_fatal))
+        return 500, _encode(protocol.Problem(self.report(error), is_fatal))
 
-    def takes_columns(self) -> bool:
-        """Whether this run's `events` may be `Columns`."""
-        return takes_columns(self._current().model)
+    def report(self, error: BaseException) -> str:
+        """Describes an error, and logs the traceback of each of the first few."""
+        if isinstance(error, ReplaybenchError):
+            return str(error)
+        if next(self._faults) < _TRACEBACKS_LOGGED:
+            traceback.print_exception(error)
+        return describe(error)
 
-    def recommend_batch(
-        self, users: list[str], k: int, time: int
-    ) -> tuple[list[list[str]], list[bool]]:
-        """Each user's list, and whether a fallback made it. It raises as `perform` does."""
-        with self._lock:
-            model = self._current().model
-            model.asking_group = None
-            lists = [_ids(listed)[:k] for listed in model.recommend_batch(users.copy(), k)]
-            if len(lists) != len(users):
-                raise ValueError("recommend_batch must return one list for each user")
-            if not model.overrides("uses_fallback"):
-                return lists, [False] * len(users)
-            requests = (protocol.Recommend(time=time, members=[user], k=k) for user in users)
-            return lists, [bool(model.uses_fallback(request)) for request in requests]
+    def current(self) -> _Run:
+        """The run that was last started. A harness in the same process calls it directly."""
+        run = self._run
+        if run is None:
+            raise _Refusal(409, "No run has been started, or the service has restarted.", True)
+        if run.failure:
+            raise _Refusal(500, run.failure, fatal=True)
+        return run
 
     def _info(self, _: bytes) -> protocol.Info:
         model = self.model_class
@@ -155,9 +139,10 @@ class Service:
         self._is_class_used = True
         self._check_names(start.params)
         try:
-            run = _Run(self.model_class.create(start, self._strategy), start)
+            model = self.model_class.create(start, self._strategy)
         except (ValueError, InputError) as error:
-            raise _Refusal(400, self._report(error)) from None
+            raise _Refusal(400, self.report(error)) from None
+        run = _Run(model, start, has_strategy=bool(self._spec.strategy))
         if isinstance(feed := start.feed, protocol.KafkaFeed):
             from recommender_env.kafka.consumer import Subscription
 
@@ -176,42 +161,29 @@ class Service:
             known = (model or "none") + (f"; the strategy's: {strategy}" if strategy else "")
             raise _Refusal(400, f"{self._name} {error}. Its parameters: {known}.") from None
 
-    def _events(self, events: Sequence[protocol.Event | None] | Columns) -> protocol.Seen:
-        run = self._current()
+    def _events(self, events: Sequence[protocol.Event | None]) -> protocol.Seen:
+        run = self.current()
         try:
             run.take_in(events)
         except Exception as error:
-            run.failure = self._report(error)
+            run.failure = self.report(error)
             raise _Refusal(500, run.failure, fatal=True) from None
         return protocol.Seen(run.seen)
 
     def _sync(self, sync: protocol.Sync) -> protocol.Seen:
-        run = self._current()
+        run = self.current()
         self._progress.wait_for(lambda: run.seen >= sync.count or run.failure, protocol.SYNC_WAIT_S)
-        return protocol.Seen(self._current().seen)
+        return protocol.Seen(self.current().seen)
 
     def _train(self, _: bytes) -> dict[str, object]:
-        self._current().model.train()
+        self.current().model.train()
         return {}
 
     def _recommend(self, request: protocol.Recommend) -> protocol.Recommendation:
-        run = self._current()
-        items: list[Any] = _ids(self._answerer(request).recommend(run.model, request))
-        return protocol.Recommendation(items, run.seen, bool(run.model.uses_fallback(request)))
+        return self.current().recommend(request)
 
     def _predict(self, request: protocol.Predict) -> protocol.Prediction:
-        run = self._current()
-        predicted = self._answerer(request).predict_group(run.model, request)
-        ratings = [None if rating is None else float(rating) for rating in predicted]
-        # JSON would turn NaN into null, and a fault would pass for an abstention.
-        if not math.isfinite(sum(filter(None, ratings))):
-            raise ValueError("A rating is NaN or infinite; return None for no opinion")
-        return protocol.Prediction(ratings, run.seen, bool(run.model.uses_fallback(request)))
-
-    def _answerer(self, request: protocol.Question) -> type[Model]:
-        """The class whose methods answer. A strategy's, unless the model claims groups."""
-        defers = len(request.members) > 1 and self._spec.strategy and not self.model_class.groups
-        return Model if defers else self.model_class
+        return self.current().predict(request)
 
     def _stop(self, _: bytes) -> protocol.Stopped:
         if not self._run:
@@ -234,26 +206,5 @@ class Service:
 
     def _on_error(self, run: _Run, error: Exception) -> None:
         with self._lock:
-            run.failure = self._report(error)
+            run.failure = self.report(error)
             self._progress.notify_all()
-
-    def _current(self) -> _Run:
-        run = self._run
-        if run is None:
-            raise _Refusal(409, "No run has been started, or the service has restarted.", True)
-        if run.failure:
-            raise _Refusal(500, run.failure, fatal=True)
-        return run
-
-    def _report(self, error: BaseException) -> str:
-        if isinstance(error, ReplaybenchError):
-            return str(error)
-        if next(self._faults) < _TRACEBACKS_LOGGED:
-            traceback.print_exception(error)
-        return describe(error)
-
-
-def _ids(listed: Sequence[object]) -> list[str]:
-    if isinstance(listed, str):
-        raise ValueError("recommend must return a list of item ids, not one id")
-    return list(map(str, listed))

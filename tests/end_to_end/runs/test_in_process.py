@@ -12,7 +12,7 @@ from evaluator.plan.settings import PlanSettings
 from evaluator.store.folder import REQUESTS, RunFolder
 from recommender_env import Model
 from recommender_env.protocol import Start
-from recommender_env.sdk.learning import as_ratings, decode_events, teach, teach_columns
+from recommender_env.sdk.learning import Teacher, as_ratings, decode_events, teach
 from tests.support.logs import make_log, random_rows, rating_rows
 from tests.support.running import cli, run, small_plan
 
@@ -116,7 +116,7 @@ def test_columns_teach_what_lines_teach(rows, kinds, upfront, cuts):
         for chunk, _ in stream.chunks(start, stop):
             events = decode_events(chunk)
             teach(by_lines, as_ratings(events, kinds) if kinds else events)
-        teach_columns(by_columns, stream.columns(start, stop))
+        Teacher(by_columns).teach_columns(stream.columns(start, stop))
         assert by_columns.state() == by_lines.state()
         start = stop
 
@@ -186,3 +186,19 @@ def test_what_a_model_can_reach_is_the_same_whatever_the_future_holds(models, tm
         seen.append(before)
     assert seen[0] == seen[1]
     assert seen[0].count('"None"') == 6
+
+
+@pytest.mark.parametrize("model", ["mf+average", ":OddIds", ":Faulty"])
+def test_short_steps_and_a_long_one_among_them_give_a_sockets_answers(model, models, tmp_path):
+    rows = random_rows(count=2600, users=40, items=300, seconds=900)
+    middle = sorted(row[2] for row in rows)[1300]
+    rows += [("burst", f"i{item}", middle, 1 + item % 5) for item in range(700)]
+    plan, name = small_plan(rows, cut=0.1), f"{models}{model}" if ":" in model else model
+    ours, theirs = (
+        RunFolder(run(plan, name, tmp_path, transport=transport).folder)
+        .table(REQUESTS)
+        .drop_columns(["scheduled_s", "latency_ms", "service_ms"])
+        for transport in ("inprocess", "zmq")
+    )
+    assert len(ours) > 2000
+    assert ours.to_pylist() == theirs.to_pylist()
