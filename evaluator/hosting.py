@@ -22,9 +22,13 @@ _HEADERS = {
 
 
 def serve_app(
-    make_app: Callable[[str], Flask], host: str, port: int, announce: Callable[[str], None]
+    make_app: Callable[[list[str]], Flask],
+    host: str,
+    port: int,
+    names: Sequence[str],
+    announce: Callable[[str], None],
 ) -> None:
-    """Serves an app until interrupted. `make_app` is given the server's announced name."""
+    """Serves an app until interrupted. `make_app` is given `names` and the announced name."""
     try:
         listener = socket.create_server((host, port), family=select_address_family(host, port))
     except OSError as error:
@@ -34,7 +38,8 @@ def serve_app(
     name = "localhost" if host in _EVERY_ADDRESS else f"[{host}]" if ":" in host else host
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
     with listener:
-        server = make_server(host, port, make_app(name), threaded=True, fd=listener.fileno())
+        app = make_app([name, *names])
+        server = make_server(host, port, app, threaded=True, fd=listener.fileno())
         announce(f"http://{name}:{listener.getsockname()[1]}/")
         server.serve_forever()
 

@@ -15,8 +15,8 @@ from data_container.errors import InputError
 from evaluator.compare.labels import labels_of
 from evaluator.dashboard import others, requests
 from evaluator.dashboard.leaderboard import Leaderboard, Ranking, board_key, board_label, boards_of
-from evaluator.dashboard.library import Library
 from evaluator.dashboard.paging import here
+from evaluator.dashboard.stored import StoredRuns
 from evaluator.export import prometheus
 from evaluator.hosting import guard
 from evaluator.report import comparison_report
@@ -43,10 +43,12 @@ _templates = html.templates_with("evaluator.dashboard")
 
 def create_app(runs_dir: Path, hosts: Sequence[str] = ()) -> Flask:
     """Builds the dashboard, which answers to the names in `hosts` and those of loopback."""
-    library = Library(runs_dir)
+    if runs_dir.is_file():
+        raise InputError(f"{runs_dir} is a file. Give --runs-dir the folder that holds the runs.")
+    stored = StoredRuns(runs_dir)
     # Read now, so that a folder that cannot be read is refused at once.
-    library.all()
-    app, pages = Flask(__name__), _Pages(library)
+    stored.all()
+    app, pages = Flask(__name__), _Pages(stored)
     guard(app, hosts)
     app.add_url_rule("/", view_func=pages.leaderboard)
     app.add_url_rule("/compare", view_func=pages.compare)
@@ -61,16 +63,16 @@ def create_app(runs_dir: Path, hosts: Sequence[str] = ()) -> Flask:
 
 
 class _Pages:
-    def __init__(self, library: Library) -> None:
-        self._library = library
+    def __init__(self, stored: StoredRuns) -> None:
+        self._stored = stored
 
     def metrics(self) -> Response:
         return Response(
-            prometheus.exposition(self._library.all()), content_type=prometheus.CONTENT_TYPE
+            prometheus.exposition(self._stored.all()), content_type=prometheus.CONTENT_TYPE
         )
 
     def leaderboard(self) -> Response:
-        entries = self._library.all()
+        entries = self._stored.all()
         boards = boards_of(ranked(entries))
         key = request.args.get("board") or next(iter(boards), None)
         if key and key not in boards:
@@ -82,7 +84,7 @@ class _Pages:
         board = Leaderboard(boards[key], segment, metric, sort, words) if key else None
         document = board.document() if board else self._no_board()
         unranked = others.unranked(entries)
-        never_ranked = others.never_ranked(entries, self._library.studies())
+        never_ranked = others.never_ranked(entries, self._stored.studies())
         document.sections[1:1] = others.filtered(unranked, words)
         if key and (first := boards[key][0].manifest).pace:
             plan = first.plan.fingerprint
@@ -109,7 +111,7 @@ class _Pages:
         runs, metrics = ranked(entries), request.args.getlist("metric")
         baseline_id, segment, key = _asked("baseline", "segment", "board")
         baseline = next((run for run in runs if run.id == baseline_id), None)
-        board = boards_of(ranked(self._library.all())).get(key, []) if key else []
+        board = boards_of(ranked(self._stored.all())).get(key, []) if key else []
         labels = labels_of(board if set(runs) <= set(board) else runs)
         ranking = Ranking(runs, segment, [*metrics, ""][0]) if runs else None
         first = (ranking.segment, ranking.metric) if ranking else None
@@ -138,9 +140,7 @@ class _Pages:
         return _show_run(run, "requests", sections, page=None, history=history)
 
     def study(self, study_id: str) -> Response:
-        study = self._library.studies().get(study_id) or abort(
-            404, f"There is no study {study_id}."
-        )
+        study = self._stored.studies().get(study_id) or abort(404, f"There is no study {study_id}.")
         if isinstance(study, Unreadable):
             raise InputError(study.reason)
         repeat = Section("", [Code("To repeat it", study.command)])
@@ -148,7 +148,7 @@ class _Pages:
         return _show("page.html", msgspec.structs.replace(study.document, sections=sections))
 
     def _entry(self, run_id: str) -> Run | Unreadable:
-        return self._library.get(run_id) or abort(404, f"There is no run {run_id}.")
+        return self._stored.get(run_id) or abort(404, f"There is no run {run_id}.")
 
     def _run(self, run_id: str) -> Run:
         if isinstance(run := self._entry(run_id), Unreadable):
@@ -156,9 +156,9 @@ class _Pages:
         return run
 
     def _no_board(self) -> Document:
-        text = Text(f"Runs in {self._library.runs_dir} appear here by themselves.")
+        text = Text(f"Runs in {self._stored.runs_dir} appear here by themselves.")
         command = ["replaybench", "run", "sample", "-r", "popular", "-r", "mf+average"]
-        example = shlex.join([*command, "--runs-dir", str(self._library.runs_dir)])
+        example = shlex.join([*command, "--runs-dir", str(self._stored.runs_dir)])
         return Document("No runs to rank yet", [Section("", [text, Code("Make some", example)])])
 
 

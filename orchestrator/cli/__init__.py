@@ -10,7 +10,7 @@ import typer.main
 
 from data_container.errors import InputError, ReplaybenchError
 from data_container.support.garbage import own_this_process
-from orchestrator.cli.flags import PlainCommand, with_flags
+from orchestrator.cli.flags import PlainCommand, PlainGroup, with_flags
 from orchestrator.runner.interrupts import interrupt_when_stopped
 
 _COMMANDS = [
@@ -26,7 +26,10 @@ _COMMANDS = [
     "data.replay",
     "measure.load",
     "measure.live",
-    "study",
+    "study.group_testing",
+    "study.llm",
+    "study.negotiation",
+    "study.validity",
     "apps.decide",
     "measure.experiment",
 ]
@@ -36,15 +39,15 @@ _OUT_OF_MEMORY = (
 )
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+study_app = typer.Typer(cls=PlainGroup, no_args_is_help=True)
+app.add_typer(study_app, name="study", help="Run a whole experiment, and save its report.")
 for module in _COMMANDS:
-    name = module.rpartition(".")[2]
+    package, _, name = module.rpartition(".")
     command = getattr(importlib.import_module(f"{__name__}.{module}"), name)
-    if isinstance(command, typer.Typer):
-        app.add_typer(command, name=name)
-    else:
-        # Without a summary of its own, the list of commands would cut it short.
-        summary = (command.__doc__ or "").partition("\n")[0]
-        app.command(cls=PlainCommand, short_help=summary)(with_flags(command))
+    group = study_app if package == "study" else app
+    # Without a summary of its own, the list of commands would cut it short.
+    summary = (command.__doc__ or "").partition("\n")[0]
+    group.command(cls=PlainCommand, short_help=summary)(with_flags(command))
 
 
 def _print_version(wanted: bool) -> None:

@@ -14,6 +14,12 @@ from orchestrator.config.build import resolve
 from orchestrator.config.option import REQUIRED, Option, Options, option, option_of, options_of
 
 Json = Annotated[bool, option("Print JSON, and nothing else, on standard output.", "--json")]
+Host = Annotated[str, option("The address to listen on; 0.0.0.0 for all, as in a container.")]
+Port = Annotated[int, option("The port to listen on.", min=0, max=65535)]
+AllowHost = Annotated[
+    list[str] | None,
+    option("Another name that it may be reached by, besides localhost.", metavar="NAME"),
+]
 
 
 class PlainCommand(TyperCommand):

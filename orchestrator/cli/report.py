@@ -152,7 +152,7 @@ def _deliver(
 ) -> None:
     from evaluator.report.document import Figure
     from evaluator.report.formats import FORMATS
-    from orchestrator.cli import tables, terminal
+    from orchestrator.cli import terminal
 
     if figures:
         from evaluator.report.render.svg import to_pdf, to_svg
@@ -166,7 +166,7 @@ def _deliver(
     if output:
         terminal.save_text(output, FORMATS[name].render(document))
     elif name == "table":
-        tables.print_document(document)
+        terminal.print_document(document)
     else:
         sys.stdout.buffer.write(FORMATS[name].render(document).encode())
         sys.stdout.flush()

@@ -22,7 +22,7 @@ def run_study(name: str, work: Callable[[], Findings], runs_dir: Path, as_json: 
     from evaluator.report.render.html import to_html
     from evaluator.studies import REPORT, Study, prepare_runs_dir, save_study
     from orchestrator import messages
-    from orchestrator.cli import tables, terminal
+    from orchestrator.cli import terminal
 
     prepare_runs_dir(runs_dir)
     when, command = datetime.now(UTC), shlex.join(["replaybench", *sys.argv[1:]])
@@ -34,5 +34,5 @@ def run_study(name: str, work: Callable[[], Findings], runs_dir: Path, as_json: 
     if as_json:
         terminal.print_json({"id": folder.name} | results)
     else:
-        tables.print_document(document)
+        terminal.print_document(document)
     messages.say(f"Saved {folder / REPORT}")

@@ -1,24 +1,17 @@
-"""Data sets, plans, runs and reports as the terminal shows them."""
+"""Describes a plan, and prints the tables that end a run, a load or a live run."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from data_container.times import format_date
 from evaluator.compare.labels import data_label
 from evaluator.plan.records import DataRecord, PlanRecord
-from evaluator.report.document import Document
-from evaluator.report.overviews import data_overview, runs_overview
-from evaluator.report.render.terminal import print_on
+from evaluator.report.overviews import runs_overview
 from evaluator.report.run_report import overview
-from evaluator.report.text import plain
 from evaluator.store.folder import RunFolder
 from evaluator.store.run import Run, open_run
 from evaluator.store.summary import Summary
-from orchestrator.cli.terminal import out
-
-_PIPE_WIDTH = 240
+from orchestrator.cli.terminal import print_document, print_text
 
 
 def _counted(count: int, noun: str) -> str:
@@ -37,25 +30,15 @@ def describe_plan(data: DataRecord, plan: PlanRecord, is_rated: bool) -> str:
     return "\n".join([first, *plan.notes])
 
 
-def print_document(document: Document) -> None:
-    if not out.is_terminal and "COLUMNS" not in os.environ:
-        out.width = _PIPE_WIDTH
-    print_on(out, document)
-
-
-def print_data(facts: dict[str, Any]) -> None:
-    print_document(data_overview(facts))
-
-
 def print_overviews(folders: Sequence[Path]) -> None:
     for folder in folders:
         if isinstance(run := open_run(folder), Run) and run.summary:
             print_document(overview(run))
-        out.print(plain(f"Saved {folder}"), soft_wrap=True)
+        print_text(f"Saved {folder}")
 
 
 def print_runs(summaries: list[Summary], k: int, folders: Sequence[Path]) -> None:
     stored = zip(map(RunFolder, folders), summaries, strict=True)
     runs = [Run(folder, folder.manifest(), summary) for folder, summary in stored]
     print_document(runs_overview(runs, k))
-    out.print(plain("\n".join(f"Saved {folder}" for folder in folders)), soft_wrap=True)
+    print_text("\n".join(f"Saved {folder}" for folder in folders))

@@ -1,5 +1,6 @@
-"""Results go to standard output; progress and complaints to standard error."""
+"""Prints a command's results on standard output, or saves them in a file."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -7,14 +8,25 @@ import msgspec
 from rich.console import Console
 
 from data_container.errors import InputError
-from evaluator.report.text import plain as plain
-from orchestrator.messages import complain as complain
-from orchestrator.messages import err as err
-from orchestrator.messages import progress_bar as progress_bar
-from orchestrator.messages import say as say
+from evaluator.report.document import Document
+from evaluator.report.render.terminal import print_on
+from evaluator.report.text import plain
+from orchestrator.messages import say
+
+_PIPE_WIDTH = 240
 
 # Bound now, since a model in this process has its own output sent to its log.
 out = Console(file=sys.stdout, markup=False, highlight=False, emoji=False)
+
+
+def print_text(text: str) -> None:
+    out.print(plain(text), soft_wrap=True)
+
+
+def print_document(document: Document) -> None:
+    if not out.is_terminal and "COLUMNS" not in os.environ:
+        out.width = _PIPE_WIDTH
+    print_on(out, document)
 
 
 def print_json(value: object) -> None:

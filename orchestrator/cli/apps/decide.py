@@ -1,9 +1,11 @@
 """`replaybench decide`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from data_container.errors import InputError
+from orchestrator.cli.flags import AllowHost, Host, Port
 from orchestrator.config.option import option
 from orchestrator.config.parts.data import DataOptions
 
@@ -20,12 +22,9 @@ def decide(
         Path | None,
         option("Write the decisions as event lines, and exit.", metavar="FILE.jsonl"),
     ] = None,
-    host: Annotated[str, option("The address to listen on; 0.0.0.0 for all.")] = "127.0.0.1",
-    port: Annotated[int, option("The port to listen on.", min=0, max=65535)] = 8060,
-    allow_host: Annotated[
-        list[str] | None,
-        option("Another name that it may be reached by, besides localhost.", metavar="NAME"),
-    ] = None,
+    host: Host = "127.0.0.1",
+    port: Port = 8060,
+    allow_host: AllowHost = None,
 ) -> None:
     """Serve a web app in which real people choose items together, through negotiating agents."""
     from data_container.formats.events import SUFFIXES
@@ -54,5 +53,4 @@ def decide(
     def announce(url: str) -> None:
         messages.say(f"Start a group at {url} (Ctrl-C stops). Decisions are kept in {database}.")
 
-    names = allow_host or []
-    serve_app(lambda name: create_app(store, items, label, [name, *names]), host, port, announce)
+    serve_app(partial(create_app, store, items, label), host, port, allow_host or [], announce)

@@ -22,7 +22,6 @@ def convert(
 ) -> None:
     """Write a data set in another format, and check that it reads back the same."""
     from data_container.formats import convert as conversion
-    from evaluator.report.text import plain
     from orchestrator.cli import terminal
 
     conversion.check_target(target, overwrite)
@@ -30,4 +29,4 @@ def convert(
     if as_json:
         terminal.print_json({"path": str(target), "fingerprint": fingerprint})
     else:
-        terminal.out.print(plain(f"Saved {target}, which reads back the same."), soft_wrap=True)
+        terminal.print_text(f"Saved {target}, which reads back the same.")

@@ -132,7 +132,7 @@ def groups(
         if drawing or as_json:
             messages.say(line)
         else:
-            terminal.out.print(plain(line), soft_wrap=True)
+            terminal.print_text(line)
     if drawing:
         drawn = _draw(formation, size, sample or _DEFAULT_SAMPLE, seed, testable, subject)
         if as_json:

@@ -27,10 +27,11 @@ def inspect(data: DataOptions, as_json: Json = False) -> None:
     rows.
     """
     from data_container.log.summary import describe
-    from orchestrator.cli import tables, terminal
+    from evaluator.report.overviews import data_overview
+    from orchestrator.cli import terminal
 
     facts = describe(data.load())
     if as_json:
         terminal.print_json(facts)
     else:
-        tables.print_data(facts)
+        terminal.print_document(data_overview(facts))

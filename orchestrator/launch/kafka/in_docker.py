@@ -5,17 +5,15 @@ container's network, where it is `kafka:19092`.
 """
 
 import contextlib
-import time
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from data_container.errors import InputError
 from orchestrator.feeds.broker import Broker
 from orchestrator.launch.docker.sandbox import find_image, refusal_of, sandbox
 from orchestrator.launch.kafka.jars import KAFKA_VERSION, Say
-from orchestrator.launch.kafka.local import Listener, broker_properties
-from orchestrator.launch.process import LOOPBACK, free_ports, indented
+from orchestrator.launch.kafka.local import Listener, await_start, broker_properties
+from orchestrator.launch.process import LOOPBACK, free_ports
 
 IMAGE = f"apache/kafka:{KAFKA_VERSION}"
 HOSTNAME = "kafka"
@@ -23,7 +21,6 @@ INNER_BOOTSTRAP = f"{HOSTNAME}:19092"
 """The broker's address on any Docker network that it has joined."""
 
 _HOST_PORT = 9092
-_START_TIMEOUT_S = 120
 
 
 def environment(published_port: int) -> dict[str, str]:
@@ -56,14 +53,8 @@ def docker_broker(say: Say) -> Iterator[Broker]:
 
 @refusal_of(f"start {IMAGE}")
 def _await_start(container: Any) -> None:
-    deadline = time.monotonic() + _START_TIMEOUT_S
-    while b"Kafka Server started" not in container.logs():
+    def has_exited() -> bool:
         container.reload()
-        exited = container.status != "running"
-        if exited or time.monotonic() > deadline:
-            what = "exited while starting" if exited else f"took over {_START_TIMEOUT_S} s"
-            raise InputError(
-                f"Kafka {what}. Check Docker's free memory and disk. "
-                f"Its log ends:{indented(container.logs(tail=8))}"
-            )
-        time.sleep(0.2)
+        return bool(container.status != "running")
+
+    await_start(container.logs, has_exited, "Check Docker's free memory and disk.", every_s=0.2)

@@ -12,8 +12,9 @@ import os
 import shutil
 import subprocess
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from data_container.cache.folder import cache_dir
@@ -28,7 +29,7 @@ from orchestrator.launch.kafka.jars import (
     run_once,
     scratch,
 )
-from orchestrator.launch.process import LOOPBACK, free_ports, last_lines, process_group
+from orchestrator.launch.process import LOOPBACK, free_ports, indented, process_group
 
 CONTROLLER = "CONTROLLER"
 _LOG_SETTINGS = Path(__file__).absolute().with_name("kafka-log4j2.properties")
@@ -40,7 +41,7 @@ _JVM_FLAGS = (
     # The optimising compiler takes more CPU time than it saves in a run of a minute or so.
     "-XX:TieredStopAtLevel=1",
 )
-_START_TIMEOUT_S = 90
+_START_TIMEOUT_S = 120
 
 
 @dataclass(frozen=True)
@@ -171,17 +172,25 @@ def _running(
 
 
 def _broker(address: str, process: subprocess.Popen[bytes], folder: Path) -> Broker:
-    log, deadline = folder / "kafka.log", time.monotonic() + _START_TIMEOUT_S
+    log = folder / "kafka.log"
+    wait = partial(await_start, log.read_bytes, lambda: process.poll() is not None, _start_remedy())
+    return Broker(address, address, {}, await_start=wait)
 
-    def await_start() -> None:
-        while b"Kafka Server started" not in log.read_bytes():
-            exited = process.poll() is not None
-            if exited or time.monotonic() > deadline:
-                what = "exited while starting" if exited else f"took over {_START_TIMEOUT_S} s"
-                raise InputError(f"Kafka {what}. {_start_remedy()} Its log ends:{last_lines(log)}")
-            time.sleep(0.01)
 
-    return Broker(address, address, {}, await_start=await_start)
+def await_start(
+    read_log: Callable[[], bytes],
+    has_exited: Callable[[], bool],
+    remedy: str,
+    every_s: float = 0.01,
+) -> None:
+    """Waits until a broker's log says that it has started."""
+    deadline = time.monotonic() + _START_TIMEOUT_S
+    while b"Kafka Server started" not in read_log():
+        if (exited := has_exited()) or time.monotonic() > deadline:
+            what = "exited while starting" if exited else f"took over {_START_TIMEOUT_S} s"
+            ending = indented(read_log()[-4000:])
+            raise InputError(f"Kafka {what}. {remedy} Its log ends:{ending}")
+        time.sleep(every_s)
 
 
 def _start_remedy() -> str:

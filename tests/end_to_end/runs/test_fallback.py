@@ -7,6 +7,7 @@ from evaluator.dashboard.app import create_app
 from evaluator.report.formats import FORMATS
 from evaluator.store.folder import REQUESTS, RunFolder
 from orchestrator.cli import tables
+from orchestrator.cli.terminal import out
 from orchestrator.config.settings import RunSettings
 from orchestrator.jobs.scored import ScoredRun
 from orchestrator.launch.recommender import Recommender
@@ -66,7 +67,7 @@ def test_it_stands_beside_the_scores_everywhere(model, data, tmp_path):
     )
     assert results.table()["fallback_share"].fillna(-1).tolist() == [0.75, -1]
     summaries = [*results.summaries.values()]
-    with tables.out.capture() as terminal:
+    with out.capture() as terminal:
         folders = [runs_dir / each["id"] for each in summaries]
         tables.print_runs([RunFolder(each).summary() for each in folders], 10, folders)
     pages = map(create_app(runs_dir).test_client().get, ["/", f"/runs/{summaries[0]['id']}"])

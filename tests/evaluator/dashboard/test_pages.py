@@ -17,7 +17,7 @@ from data_container.load import load
 from evaluator.dashboard import leaderboard
 from evaluator.dashboard.app import create_app
 from evaluator.dashboard.paging import matching
-from evaluator.dashboard.server import serve
+from evaluator.hosting import serve_app
 from evaluator.plan.build import make_plan
 from evaluator.plan.settings import PlanSettings
 from evaluator.report.document import Code, Document, Facts, Figure, Table, Text
@@ -314,7 +314,7 @@ def test_the_command_serves_on_loopback_until_it_is_stopped(tmp_path):
     assert not (tmp_path / "none").exists()
 
 
-def test_a_port_in_use_is_explained(tmp_path):
+def test_a_port_in_use_is_explained():
     taken = socket.create_server(("127.0.0.1", 0))
     with taken, pytest.raises(InputError, match="Choose another --host or --port"):
-        serve(tmp_path, "127.0.0.1", taken.getsockname()[1], [], print)
+        serve_app(create_app, "127.0.0.1", taken.getsockname()[1], [], print)

@@ -12,6 +12,7 @@ from evaluator.report.document import Figure, Table
 from evaluator.report.formats import FORMATS
 from evaluator.report.render.svg import to_svg
 from orchestrator.cli import tables
+from orchestrator.cli.terminal import out
 from replaybench import open_runs
 from tests.support.stored import copied
 
@@ -46,7 +47,7 @@ def test_any_setting_that_differs_is_shown_everywhere(runs, tmp_path):
     shown.append(to_svg(next(document.blocks(Figure)), document))
     shown.append(create_app(tmp_path).test_client().get("/").text)
     shown.append(repr(open_runs(tmp_path)))
-    with tables.out.capture() as terminal:
+    with out.capture() as terminal:
         tables.print_runs([run.summary for run in pair], 10, [run.folder.path for run in pair])
     shown.append(terminal.get())
     for text in shown:

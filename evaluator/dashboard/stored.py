@@ -10,15 +10,15 @@ from evaluator.store.run import Run, Unreadable, open_run
 from evaluator.studies import STUDY, Study, is_study, open_study
 
 
-class Library:
-    """Follows no link, so that nothing outside the folder can be shown through it."""
+class StoredRuns:
+    """Opens a folder's runs and studies. It follows no link, so nothing outside can be shown."""
 
     def __init__(self, runs_dir: Path) -> None:
         self.runs_dir = runs_dir
         self._opened: dict[str, tuple[object, Run | Unreadable]] = {}
 
     def all(self) -> list[Run | Unreadable]:
-        """The newest first."""
+        """Lists the runs, the newest first."""
         names = sorted(self._names(), reverse=True)
         self._opened = {name: kept for name in names if (kept := self._opened.get(name))}
         return sorted(filter(None, map(self._open, names)), key=_started, reverse=True)
