@@ -37,7 +37,7 @@ def is_study(path: Path) -> bool:
 
 
 def prepare_runs_dir(runs_dir: Path) -> None:
-    """Find out before the work, rather than after it, that a study could not be saved."""
+    """Makes the folder and tries writing in it, so that a study fails before its work."""
     try:
         runs_dir.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=runs_dir):

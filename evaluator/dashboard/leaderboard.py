@@ -57,7 +57,10 @@ class Ranking:
 
 
 class Leaderboard(Ranking):
-    """Ranks, ties and the front are those of the whole board, however it is sorted and filtered."""
+    """Ranks the runs of one plan and pace.
+
+    Ranks, ties and the front are those of the whole board, however it is sorted and filtered.
+    """
 
     def __init__(self, runs: list[Run], segment: str, metric: str, sort: str, words: str) -> None:
         super().__init__(runs, segment, metric)

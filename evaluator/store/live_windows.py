@@ -48,7 +48,7 @@ class Window(msgspec.Struct):
 
 
 def append_window(folder: Path, window: Window) -> None:
-    """Scores and position are one write, so a restart never counts an event twice."""
+    """Saves a window's scores and position in one write, so a restart counts no event twice."""
     try:
         with (folder / FILE).open("ab+") as file:
             start = max(file.tell() - 64 * _LONGEST_LINE, 0)

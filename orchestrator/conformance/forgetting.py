@@ -62,7 +62,7 @@ class Survey:
         return self._ask_each(checker, ask, []) if "recommend" in checker.info.tasks else []
 
     def ranks(self, lists: list[list[str]]) -> Floats:
-        """For each user and item, more the higher it is listed, and 0 if it is not."""
+        """Gives each user and item more points the higher it is listed, and 0 if it is not."""
         ranks = np.zeros((len(self.users), len(self.items)))
         for row, listed in enumerate(lists):
             points = {item: _LIST_LENGTH - place for place, item in enumerate(listed)}

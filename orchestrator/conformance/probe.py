@@ -115,7 +115,10 @@ class Probe:
 
     @contextlib.contextmanager
     def _new_run(self) -> Iterator[CheckSession]:
-        """A failure to come up is raised as it is, since the run would only repeat it."""
+        """Launches the recommender, and starts a short run.
+
+        A failure to come up is raised as it is, since the run would only repeat it.
+        """
         recommender, scale = self.recommender, self.log.scale
         with launch(recommender, self.output, self.broker) as running:
             checker = CheckSession(recommender, running, self.timeouts, scale)
@@ -142,7 +145,10 @@ def _is_correlated(answers: Floats, truth: Floats) -> bool:
 
 
 def _may_keep_state(recommender: Recommender) -> bool:
-    """Built-ins keep none, each container is new, and Idomaar's engines have no `start`."""
+    """Whether it needs the probe.
+
+    Built-ins keep none, each container is new, and Idomaar's engines have no `start`.
+    """
     if recommender.kind == "service":
         # Without a reset, the probe's own ratings would stay in it.
         return "reset" in read_description(recommender.target).calls

@@ -79,7 +79,7 @@ def create_app(
 
 
 def _refuse_other_sites() -> None:
-    """Browsers name the page that sent a form. The scheme may differ behind a TLS proxy."""
+    """Refuses a form from another site. The scheme may differ behind a TLS proxy."""
     if request.method == "POST" and (request.origin or "").partition("://")[2] != request.host:
         abort(403, "This form was not sent from this site. Open your link and try again.")
 
@@ -109,7 +109,7 @@ class _Pages:
         return redirect(url_for("group", token=token), 303)
 
     def join(self, token: str) -> Response:
-        """Looking takes up nothing, since chat apps open links to preview them."""
+        """Shows an invitation. Only a POST takes it up, since chat apps preview links."""
         # The cookie is set before joining, so that a double click or a lost reply locks nobody out.
         browser = request.cookies.get("browser") or new_token()
         with self._store.changing(token) as decision:

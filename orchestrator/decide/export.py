@@ -70,7 +70,7 @@ def _judges(members: dict[str, Member], attempt: Attempt) -> dict[str, Member]:
 def _verdicts(
     decision: Decision, attempt: Attempt, group: str, judges: dict[str, Member]
 ) -> Iterator[dict[str, Any]]:
-    """All in the group's step, since an earlier one would give its rating away."""
+    """Yields a result's verdicts in the group's step, since earlier ones would leak its rating."""
     outcome = attempt.outcome
     end = max(each.verdicts[place].time for each in judges.values() for place in outcome.items)
     for place in outcome.items:

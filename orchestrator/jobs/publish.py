@@ -59,7 +59,7 @@ def publish_log(
 
 
 def _by_user(log: Log, partitions: int) -> list[Log]:
-    """Each user goes where Kafka's own partitioner sends a record keyed by their id."""
+    """Splits a log as Kafka's own partitioner would split records keyed by user."""
     if partitions == 1:
         return [log]
     hashes = np.array([murmur2(user.encode()) & 0x7FFFFFFF for user in log.users.to_pylist()])

@@ -16,7 +16,7 @@ RETRY_BACKOFF_MS = 20
 
 
 class _InlineLoop(NetworkSelector):  # type: ignore[misc]
-    """For a consumer that one thread uses, which then does the network's work itself.
+    """A network loop without a thread, for a consumer that does the network's work itself.
 
     kafka-python's own I/O thread costs four hand-overs a fetch, and a fetch that lands between
     two of them makes `poll` sleep for a whole retry backoff.

@@ -33,7 +33,7 @@ class _Decision(msgspec.Struct):
 
 
 def named_items(reply: ChatReply, offered: Collection[str]) -> list[str]:
-    """In the model's order, with its repeats. A lone name, or a list in a string, will do."""
+    """Lists the items that a reply names, in its order and with its repeats."""
     try:
         named = msgspec.json.decode(reply.text, type=_Decision).recommendation
         if isinstance(named, str):

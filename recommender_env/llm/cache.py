@@ -12,7 +12,7 @@ from recommender_env.llm.limits import may_be_cut
 
 
 class CachedClient:
-    """With `fresh`, it asks again and replaces what it has."""
+    """A client that keeps replies on disk. With `fresh`, it asks again and replaces them."""
 
     def __init__(self, client: ChatClient, folder: Path, fresh: bool = False) -> None:
         self.endpoint = client.endpoint

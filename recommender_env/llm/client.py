@@ -115,7 +115,7 @@ class _Message(Struct):
     reasoning_content: Any = None
 
     def shows_thinking(self) -> bool:
-        """Some servers hide the thinking, and then send no text at all."""
+        """Whether it holds reasoning, or no text at all, as from a server that hides that."""
         text = (self.content or "").lstrip()
         in_text = not text or text.lower().startswith(("<think", "[think")) or "</think>" in text
         return in_text or bool(self.reasoning or self.reasoning_content)
@@ -140,7 +140,7 @@ class _Completion(Struct):
 
 
 class ChatClient:
-    """Safe to call from many threads, of which `connections` are served at once."""
+    """Asks an endpoint for completions, from any number of threads, `connections` at a time."""
 
     def __init__(self, endpoint: str, timeout_s: float, retries: int, connections: int = 1) -> None:
         self.endpoint = _base_url(endpoint)
@@ -232,7 +232,7 @@ class ChatClient:
             raise NoReply(f"{self.endpoint} broke off: {self._quote(error)}") from None
 
     def _read(self, response: urllib3.BaseHTTPResponse) -> bytes:
-        """The socket's timeout alone would wait for ever on a reply that trickles."""
+        """Reads a reply within a deadline, since the socket's timeout misses one that trickles."""
         body, deadline = bytearray(), time.monotonic() + self._timeout_s
         while part := response.read1(MOST_BYTES):
             body += part
@@ -268,7 +268,7 @@ class ChatClient:
 
 
 def _base_url(endpoint: str) -> str:
-    """No message here quotes the address, which may hold a secret."""
+    """Checks and tidies the endpoint. No message quotes it, since it may hold a secret."""
     try:
         url = urllib3.util.parse_url(endpoint.strip())
     except exceptions.LocationParseError:

@@ -115,7 +115,7 @@ class Prompt:
         return [ratings.items[place] for place in best_first(rule.scores(ratings.table), self.top)]
 
     def _schema(self) -> dict[str, Any]:
-        """It does not list the items, or the server would hide that a model invents some."""
+        """The reply's schema. It lists no items, or the server would hide invented ones."""
         text = {"type": "string"}
         keys = {"strategy": text, "recommendation": {"type": "array", "items": text}}
         if self.explain:

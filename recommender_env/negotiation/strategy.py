@@ -103,7 +103,7 @@ def _concessions(name: str, style: object) -> Concessions:
 
 
 def _as_stars(scores: Floats) -> Floats:
-    """Stretched over 1 to 5, for which the concessions are sized.
+    """Stretches scores over 1 to 5, for which the concessions are sized.
 
     A model's best scores lie so close together that any first proposal would be accepted.
     """

@@ -143,7 +143,7 @@ def _draw(
 
 
 def _plot(axes: Axes, figure: Figure, looks: tuple[int, ...]) -> list[Any]:
-    """Returns what stands in the legend for each series that has a label."""
+    """Draws the series, and returns the legend's entry for each that has a label."""
     bars = [each for each in figure.series if each.style == "bars"]
     handles, colours = [], list(_PALETTE)
     for each, look in zip(figure.series, looks, strict=True):
@@ -188,7 +188,7 @@ def _plot(axes: Axes, figure: Figure, looks: tuple[int, ...]) -> list[Any]:
 
 
 def _step_aside(axes: Axes, artists: list[Artist], place: int, count: int) -> None:
-    """By a few points, so that the intervals of lines with the same x do not hide each other."""
+    """Shifts a line sideways, so that intervals at the same x do not hide each other."""
     inches = (place - (count - 1) / 2) * min(0.04, 0.16 / count)
     aside = axes.transData + ScaledTranslation(inches, 0, axes.figure.dpi_scale_trans)
     for artist in artists:
@@ -196,7 +196,7 @@ def _step_aside(axes: Axes, artists: list[Artist], place: int, count: int) -> No
 
 
 def _crowd(axes: Axes, x: Floats, y: Floats) -> Line2D:
-    """Dots as one path of strokes without length: a browser is slow over a thousand elements."""
+    """Draws many dots as one path, since a browser is slow over a thousand elements."""
     dots = Path(np.repeat(np.c_[x, y], 2, axis=0), [Path.MOVETO, Path.LINETO] * len(x))
     dots.should_simplify = False
     # add_patch would find the limits by solving each stroke as a curve.

@@ -58,7 +58,7 @@ class Templates:
         self.secrets: list[str] = []
 
     def json(self, given: Any, key: str) -> Template:
-        """A text that is one placeholder gives that value, with its type."""
+        """Compiles a JSON body. A text that is one placeholder gives that value, with its type."""
         if isinstance(given, dict):
             fields = {name: self.json(each, f"{key}.{name}") for name, each in given.items()}
             return lambda values: {name: fill(values) for name, fill in fields.items()}
@@ -87,7 +87,7 @@ class Templates:
         of_variable: Callable[[str], str] = str,
         of_rest: Callable[[str], str] = str,
     ) -> Template:
-        """The `of_…` functions escape each kind of part. No part is read as a template again."""
+        """Compiles a text, with the `of_…` escapes. No part is read as a template again."""
         fixed, fills, end = [""], [], 0
         for found in _PART.finditer(given):
             fixed[-1] += of_rest(given[end : found.start()])

@@ -19,7 +19,7 @@ _POLL_S = 0.05
 
 
 class FileSource:
-    """The file is known by its first line, and a cursor is the offset at which a line ends."""
+    """Follows a file, known by its first line. A cursor is the offset at which a line ends."""
 
     def __init__(self, path: Path, scale: tuple[float, float]) -> None:
         self._path, self._scale = path, scale
@@ -48,7 +48,7 @@ class FileSource:
                 yield from self._read(file, 0, None)
 
     def _read(self, file: BinaryIO, after: int, until: int | None) -> Iterator[SourceLine | None]:
-        """Ends at `until`, or once the file has been read out and another has taken its place."""
+        """Reads lines up to `until`, or until the file is read out and has been replaced."""
         part = _identity(file)
         if after:
             # A line that was half written when the position was taken comes after it.
@@ -90,7 +90,7 @@ class FileSource:
 
 
 def _whole_line(file: BinaryIO) -> bytes | None:
-    """None until its newline is written. An overlong line is cut, but stays overlong."""
+    """Reads a line, or None until its newline is written. An overlong one is cut, but stays so."""
     line = rest = file.readline(MAX_EVENT + 2)
     while rest and not rest.endswith(b"\n"):
         if len(line) <= MAX_EVENT:

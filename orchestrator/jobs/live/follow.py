@@ -95,7 +95,7 @@ def follow_stream(
 def _folder(
     settings: RunSettings, live: LiveSettings, recommender: Recommender
 ) -> Iterator[RunFolder]:
-    """The same command finds the same folder, and so resumes."""
+    """Claims the run's folder, which the same command finds again, and so resumes."""
     params = with_infinity_as_text(dict(recommender.params))
     identity = live.data.fingerprint, recommender.name, params, recommender.seed
     digest = hashlib.sha256(msgspec.json.encode(identity, order="sorted")).hexdigest()[:8]

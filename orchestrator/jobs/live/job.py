@@ -149,7 +149,7 @@ class LiveRun:
             self._context.watch()
 
     def _take(self, step: Step) -> None:
-        """Nothing counts until the whole step is done, so an interrupted one is simply repeated."""
+        """Asks about a step and forwards it. It counts only once whole, so it can be repeated."""
         sound = [entry for entry in step.entries if not entry.problem]
         records, interactions = self._records, [each for each in sound if not each.is_record]
         for entry in sound:

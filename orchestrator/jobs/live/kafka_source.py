@@ -38,7 +38,7 @@ class KafkaSource:
     def entries(
         self, after: Position, until: Position | None = None
     ) -> Iterator[SourceLine | None]:
-        """Partitions are merged by event time, so that one with a backlog cannot run ahead."""
+        """Reads the partitions, merged by event time so that one with a backlog cannot lead."""
         with self._consumer() as (consumer, partitions):
             first, ends = consumer.beginning_offsets(partitions), consumer.end_offsets(partitions)
             self._require_held(until or after, _position(first), _position(ends))
@@ -120,7 +120,7 @@ class KafkaSource:
 
 
 def _merge_time(entry: SourceLine) -> float:
-    """A record's own time must not hold up the ratings behind it."""
+    """The time to merge by. A record has none, so that it holds up no rating behind it."""
     return -math.inf if entry.is_record or entry.time is None else entry.time
 
 

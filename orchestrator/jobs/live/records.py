@@ -50,7 +50,7 @@ class HeldRecords:
             yield entry
 
     def warm_up(self, entries: Iterable[SourceLine]) -> Iterator[SourceLine]:
-        """A history as it is forwarded. Records that followed their subject's ratings end it."""
+        """Yields a history with its records. Those that followed their subject's ratings end it."""
         moment = 0
         for entry in entries:
             if entry.is_record:

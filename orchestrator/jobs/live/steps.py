@@ -74,7 +74,7 @@ class Stepper:
         self.newest = moment if self.newest is None else max(self.newest, moment)
 
     def _is_late(self, entry: SourceLine) -> bool:
-        """Well behind the newest, or the tail of a step whose other events are already out."""
+        """Whether it is well behind the newest, or belongs to a step that was already sent."""
         if entry.time is None or self.newest is None:
             return False
         return entry.time == self._last_closed or entry.time < self.newest - self._max_lateness_ms

@@ -96,7 +96,7 @@ class LoadRun:
             self._keep(timings)
 
     def _keep(self, timings: LoadTimings) -> None:
-        """Checkpoints read it on another thread, so nothing may add to it any more."""
+        """Keeps timings for the checkpoints' thread, so nothing may add to them any more."""
         self._timings = timings
 
     def _warm_up(self, context: RunContext, feed: Feed) -> None:

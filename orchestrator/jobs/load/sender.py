@@ -32,7 +32,7 @@ class Report(NamedTuple):
 
 
 class Sender:
-    """Sends on a thread of its own, so that it can be asked for its timings meanwhile."""
+    """Sends one worker's share on a thread, so that it can report its timings meanwhile."""
 
     def __init__(
         self,
@@ -97,7 +97,7 @@ class Sender:
         self._wanted_until_s = time.monotonic() + 2 * SILENCE_S + extra_s
 
     def _require_wanted(self) -> None:
-        """A cluster's worker outlives a command that is killed, and its load must not."""
+        """Stops the load once the command is silent, since a cluster's worker outlives it."""
         if time.monotonic() > self._wanted_until_s:
             raise RunFailed("A worker stopped, since it heard nothing from the command.")
 

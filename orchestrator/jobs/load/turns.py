@@ -163,7 +163,10 @@ class LoadInTurns(LoadRun):
         return doubt_from_failures(failed, sent, percentiles)
 
     def _doubt(self) -> str | None:
-        """Lateness hits both sides alike, and hides a slowdown only where it fills the latency."""
+        """Says why a slowdown may be hidden.
+
+        Lateness hits both sides alike, and hides a slowdown only where it fills the latency.
+        """
         timings = self._timings
         late_ms = timings.lateness.distribution().summary()["p50"] or 0
         latency_ms = timings.latency.distribution().summary()["p50"] or 0

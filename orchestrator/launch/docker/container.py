@@ -156,7 +156,7 @@ def run_container(
 
 
 def _is_within_reach(network: Any) -> bool:
-    """An internal network publishes no ports, so without a relay the harness must use its bridge.
+    """Whether the harness can use an internal network's bridge, and so needs no relay.
 
     It cannot where the engine runs in a virtual machine (Docker Desktop) or without root.
     """

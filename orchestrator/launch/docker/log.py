@@ -37,7 +37,7 @@ class ContainerLog:
         log.save()
 
     def _beginning(self, most_messages: int) -> list[bytes]:
-        """Asking for more messages than were printed would wait for ever."""
+        """Reads the first messages. Asking for more than were printed would wait for ever."""
         messages, size = [], 0
         for message in itertools.islice(self._from_start, most_messages):
             messages.append(message)

@@ -119,7 +119,7 @@ def refusal_of(action: str) -> Iterator[None]:
 
 
 def _to_the_end(call: Callable[[], Result]) -> Result:
-    """Ctrl-C waits for the call, so that the engine is not left to finish it unobserved."""
+    """Makes a call that Ctrl-C waits for, so that the engine does not finish it unobserved."""
     with ThreadPoolExecutor(1) as pool:
         return pool.submit(call).result()
 

@@ -92,7 +92,7 @@ class GroupTestResults(Struct):
 
 @dataclass(frozen=True)
 class Cases:
-    """Each is a group and an item that it agrees on."""
+    """The test cases, each a group and an item that it agrees on."""
 
     members: Ints
     item: Ints

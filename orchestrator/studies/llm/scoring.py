@@ -93,7 +93,7 @@ def _ranking(task: Prompt, answer: list[str]) -> dict[str, float]:
 
 
 def _paper_ndcg(hits: list[bool]) -> float:
-    """Its ideal is the list's own hits moved to the front, so one hit in first place scores 1."""
+    """The paper's nDCG, whose ideal is the list's own hits, so one hit in first place scores 1."""
     discount = 1 / np.log2(np.arange(len(hits)) + 2)
     return float(discount[hits].sum() / discount[: sum(hits)].sum()) if any(hits) else 0.0
 
