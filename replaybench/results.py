@@ -11,7 +11,8 @@ import pandas as pd
 from data_container.errors import InputError
 from evaluator.compare import glossary
 from evaluator.compare.labels import caveats_of, context_of, differences_of, labels_of
-from evaluator.compare.paired import against, require_one_plan
+from evaluator.compare.paired import against
+from evaluator.compare.plans import require_one_plan
 from evaluator.report.comparison_report import compare
 from evaluator.report.formats import FORMATS
 from evaluator.report.leaders import verdict_on

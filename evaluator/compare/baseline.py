@@ -33,8 +33,8 @@ def require_usable(baseline: Run) -> None:
     """Refuses a baseline that no run could be worse than."""
     if baseline.why_unranked:
         problem = f"is {baseline.state}: {baseline.why_unranked}"
-    elif hopeless := [name for name, ok in _answered(baseline).items() if not any(ok.values())]:
-        problem = f"failed every {hopeless[0]} request, so any run would pass."
+    elif unanswered := [name for name, ok in _answered(baseline).items() if not any(ok.values())]:
+        problem = f"failed every {unanswered[0]} request, so any run would pass."
     elif not _gated_paths(baseline):
         problem = "has no scores."
     else:
@@ -46,7 +46,8 @@ def require_usable(baseline: Run) -> None:
 def judge_accuracy(run: Run, baseline: Run, tolerance: Tolerance) -> list[Verdict]:
     """Judges a run against the baseline.
 
-    Every way in which the run is worse, or else whether a pass would mean anything.
+    It gives a verdict for each way in which the run is worse, or else one that says whether the
+    test could have found a loss.
     """
     # A gate is one decision, so its scores are one family of tests.
     paths = _gated_paths(baseline)
@@ -61,11 +62,7 @@ def judge_accuracy(run: Run, baseline: Run, tolerance: Tolerance) -> list[Verdic
 
 def _gated_paths(baseline: Run) -> list[str]:
     """The headline metrics that the baseline has. The first is the main score."""
-    paths = (
-        glossary.metric_path(segment, metric)
-        for segment in ("user", "group")
-        for metric in glossary.headline(segment, baseline.k)
-    )
+    paths = glossary.headline_paths(baseline.k)
     return [path for path in paths if glossary.number_at(baseline.summary, path) is not None]
 
 

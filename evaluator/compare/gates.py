@@ -12,7 +12,7 @@ import msgspec
 from data_container.errors import InputError
 from evaluator.compare import glossary
 from evaluator.compare.baseline import Tolerance, judge_accuracy
-from evaluator.compare.paired import require_plan
+from evaluator.compare.plans import require_plan
 from evaluator.compare.settings import leaves
 from evaluator.compare.slowdown import judge_slowdown, judge_speed
 from evaluator.compare.verdict import Verdict

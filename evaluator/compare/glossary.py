@@ -210,6 +210,11 @@ def headline(segment: str, k: int) -> list[str]:
     return [*lists, f"recall@{k}", "rmse", "mae"]
 
 
+def headline_paths(k: int) -> list[str]:
+    """The paths of the headline metrics of users, and then of groups."""
+    return [metric_path(each, name) for each in ("user", "group") for name in headline(each, k)]
+
+
 def beside_scores(summaries: Sequence[Figures], segment: str) -> list[str]:
     """The metrics that say whose scores these are, to be shown wherever any of them is."""
     path = metric_path(segment, FALLBACK)

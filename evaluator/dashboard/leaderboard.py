@@ -10,7 +10,8 @@ import msgspec
 from data_container.errors import InputError
 from evaluator.compare import glossary
 from evaluator.compare.labels import context_of, labels_of
-from evaluator.compare.paired import Difference, paired, setting_options, tied_with_best
+from evaluator.compare.paired import Difference, paired, tied_with_best
+from evaluator.compare.plans import setting_options
 from evaluator.compare.timings import ranked_timings
 from evaluator.dashboard.paging import Page, is_export, matching, sortable
 from evaluator.plan.settings import PlanSettings

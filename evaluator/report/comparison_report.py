@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from data_container.errors import InputError
 from evaluator.compare import glossary
 from evaluator.compare.labels import context_of, labels_of
-from evaluator.compare.paired import against, require_one_plan
+from evaluator.compare.paired import against
+from evaluator.compare.plans import require_one_plan
 from evaluator.compare.timings import ranked_timings
 from evaluator.report import cells, figures
 from evaluator.report.document import (

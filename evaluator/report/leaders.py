@@ -32,14 +32,9 @@ def verdict_on(labels: Mapping[Run, str], marked: _Marked | None = None) -> str:
     runs = ranked([*labels])
     if len(runs) < 2 or len({run.manifest.plan.fingerprint for run in runs}) > 1:
         return ""
-    headline = [
-        glossary.metric_path(segment, name)
-        for segment in ("user", "group")
-        for name in glossary.headline(segment, runs[0].k)
-    ]
     measured = [
         path
-        for path in marked or headline
+        for path in marked or glossary.headline_paths(runs[0].k)
         if sum(glossary.interval_at(run.summary, path) is not None for run in runs) > 1
     ]
     if marked and not _main(measured):

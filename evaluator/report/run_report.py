@@ -8,7 +8,7 @@ import msgspec
 
 from evaluator.compare import glossary
 from evaluator.compare.labels import context_of, labels_of
-from evaluator.compare.paired import plan_options
+from evaluator.compare.plans import plan_options
 from evaluator.compare.settings import as_text, leaves
 from evaluator.report import cells, figures
 from evaluator.report.document import (

@@ -63,7 +63,7 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Compare stored runs, or show an experiment or a study, to read, publish or gate on."""
-    from evaluator.compare.paired import require_one_plan
+    from evaluator.compare.plans import require_one_plan
     from evaluator.report.comparison_report import compare
     from evaluator.report.text import slug
     from evaluator.store.run import Run, Unreadable, find_runs, open_run, ranked

@@ -60,10 +60,11 @@ class Agent:
             lacking -= rating(new) - rating(old)
             added.append(new)
         if modest:
-            self._temper(added, proposal, spare=-lacking)
+            self._lower_additions(added, proposal, spare=-lacking)
         return (*added, *worst_first[len(added) :])
 
-    def _temper(self, added: list[int], proposal: Offer, spare: float) -> None:
+    def _lower_additions(self, added: list[int], proposal: Offer, spare: float) -> None:
+        """Replaces each added item by the lowest-rated one that `spare` allows, last first."""
         rating = self._rating
         for place in reversed(range(len(added))):
             old = added[place]

@@ -13,7 +13,7 @@ from msgspec import Struct
 from data_container.errors import ReplaybenchError
 from orchestrator.runner.context import OnProgress
 from orchestrator.studies.llm.scenarios import BASELINE, MOST_ITEMS, VARIANTS, scenario, varied
-from orchestrator.studies.llm.scoring import AttemptCounts, ScenarioResult, score, tally
+from orchestrator.studies.llm.scoring import ScenarioResult, ScoreSummary, score, summarize
 from recommender_env.llm.answers import BadAnswer, named_items
 from recommender_env.llm.cache import CachedClient
 from recommender_env.llm.client import NoReply, TokenUsage
@@ -34,9 +34,9 @@ class Settings(Struct):
 
 
 class Breakdown(Struct):
-    overall: AttemptCounts
-    by_rule: dict[str, AttemptCounts]
-    by_complexity: dict[str, AttemptCounts]
+    overall: ScoreSummary
+    by_rule: dict[str, ScoreSummary]
+    by_complexity: dict[str, ScoreSummary]
 
 
 class LlmScores(Struct):
@@ -122,11 +122,11 @@ def _outcome(trials: Sequence[ScenarioResult]) -> LlmScores:
 
 
 def _breakdown(trials: Sequence[ScenarioResult]) -> Breakdown:
-    def by(field: str) -> dict[str, AttemptCounts]:
+    def by(field: str) -> dict[str, ScoreSummary]:
         groups = _grouped(sorted(trials, key=attrgetter(field)), field)
-        return {name: tally(own) for name, own in groups.items()}
+        return {name: summarize(own) for name, own in groups.items()}
 
-    return Breakdown(tally(trials), by("rule"), by("complexity"))
+    return Breakdown(summarize(trials), by("rule"), by("complexity"))
 
 
 def _grouped(trials: Iterable[ScenarioResult], field: str) -> dict[str, list[ScenarioResult]]:

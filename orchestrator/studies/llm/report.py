@@ -20,10 +20,10 @@ from evaluator.report.figures import by_category
 from orchestrator.studies.llm import paper
 from orchestrator.studies.llm.experiment import NO_REPLY, Breakdown, LlmResults
 from orchestrator.studies.llm.scenarios import MOST_ITEMS, RANKED, SIZES
-from orchestrator.studies.llm.scoring import AttemptCounts
+from orchestrator.studies.llm.scoring import ScoreSummary
 from orchestrator.studies.means import mean_cell
 
-Grid = Mapping[str, Mapping[str, AttemptCounts]]
+Grid = Mapping[str, Mapping[str, ScoreSummary]]
 """By model, and then by rule, complexity or variant."""
 
 _LABELS = {
@@ -140,8 +140,8 @@ def _variants(variants: Mapping[str, Mapping[str, Breakdown]]) -> list[Block]:
     for model, own in variants.items():
         grid[model] = {name: each.overall for name, each in own.items() if name != RANKED}
         for name, overall in grid[model].items():
-            tallies = overall, *map(own[name].by_complexity.get, complexities)
-            accuracies = (_cell(each, "accuracy") for each in tallies)
+            summaries = overall, *map(own[name].by_complexity.get, complexities)
+            accuracies = (_cell(each, "accuracy") for each in summaries)
             rows.append((f"{model}, {name}", [*accuracies, *_cells(overall, measures)]))
     for name in next(iter(grid.values())):
         figures = map(paper.PHI_4_VARIANTS[name].get, ("all", *complexities, *measures))
@@ -159,9 +159,9 @@ def _ranked(ranked: Mapping[str, Breakdown]) -> list[Block]:
     theirs = "paper_ndcg@5", "paper_ndcg@10"
     grid = {model: own.by_complexity for model, own in ranked.items()}
     rows = [
-        (f"{model}, {complexity}", _cells(tally, ours + theirs))
+        (f"{model}, {complexity}", _cells(summary, ours + theirs))
         for model, own in grid.items()
-        for complexity, tally in own.items()
+        for complexity, summary in own.items()
     ]
     rows += [
         (f"Paper: {model}, {complexity}", [*map(number_cell, (None,) * len(ours) + pair)])
@@ -196,12 +196,12 @@ def _plot(
     return figure
 
 
-def _cells(tally: AttemptCounts, measures: Iterable[str]) -> list[Cell]:
-    return [_cell(tally, measure) for measure in measures]
+def _cells(summary: ScoreSummary, measures: Iterable[str]) -> list[Cell]:
+    return [_cell(summary, measure) for measure in measures]
 
 
-def _cell(tally: AttemptCounts | None, measure: str) -> Cell:
-    mean = tally.means.get(measure) if tally else None
+def _cell(summary: ScoreSummary | None, measure: str) -> Cell:
+    mean = summary.means.get(measure) if summary else None
     return number_cell(mean.value) if mean and measure in _WITHOUT_INTERVAL else mean_cell(mean)
 
 

@@ -48,7 +48,7 @@ class CountedMean(Mean):
     count: int
 
 
-class AttemptCounts(Struct):
+class ScoreSummary(Struct):
     scenarios: int
     failures: dict[str, int]
     means: dict[str, CountedMean]
@@ -98,13 +98,13 @@ def _paper_ndcg(hits: list[bool]) -> float:
     return float(discount[hits].sum() / discount[: sum(hits)].sum()) if any(hits) else 0.0
 
 
-def tally(trials: Sequence[ScenarioResult]) -> AttemptCounts:
+def summarize(trials: Sequence[ScenarioResult]) -> ScoreSummary:
     names = dict.fromkeys(name for trial in trials for name in trial.scores)
     means = {
         name: _mean(name, [trial.scores[name] for trial in trials if name in trial.scores])
         for name in names
     }
-    return AttemptCounts(len(trials), dict(Counter(t.failure for t in trials if t.failure)), means)
+    return ScoreSummary(len(trials), dict(Counter(t.failure for t in trials if t.failure)), means)
 
 
 def _mean(name: str, values: list[float]) -> CountedMean:

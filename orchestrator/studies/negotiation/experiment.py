@@ -22,7 +22,7 @@ GRID = {"items": (20, 50, 100, 250, 500, 1000), "members": (3, 4, 5), "size": (1
 PAPER_SUCCESS_RATE = {"search-in-domain": 0.99, "reference-point": 0.77}
 
 
-class NegotiationCounts(Struct):
+class NegotiationSummary(Struct):
     runs: int
     success_rate: Mean | None
     rounds: Mean | None
@@ -38,8 +38,8 @@ class NegotiationResults(Struct):
     runs_per_setting: int
     success_rate: dict[Heuristic, float]
     paper_success_rate: dict[str, float]
-    overall: dict[Heuristic, NegotiationCounts]
-    by: dict[str, dict[Heuristic, dict[int, NegotiationCounts]]]
+    overall: dict[Heuristic, NegotiationSummary]
+    by: dict[str, dict[Heuristic, dict[int, NegotiationSummary]]]
     """By each dimension of the grid, heuristic, and value of that dimension."""
 
 
@@ -54,7 +54,7 @@ def run_experiment(rules: Rules, runs: int, seed: int, progress: OnProgress) -> 
     grids = dict(zip(HEURISTICS, np.moveaxis(np.reshape(measured, shape), -2, 0), strict=True))
     by = {
         dimension: {
-            name: {value: _tally(grid.take(place, axis)) for place, value in enumerate(values)}
+            name: {value: _summarize(grid.take(place, axis)) for place, value in enumerate(values)}
             for name, grid in grids.items()
         }
         for axis, (dimension, values) in enumerate(GRID.items())
@@ -67,7 +67,7 @@ def run_experiment(rules: Rules, runs: int, seed: int, progress: OnProgress) -> 
         runs_per_setting=runs,
         success_rate={name: float(grid[..., 0].mean()) for name, grid in grids.items()},
         paper_success_rate=PAPER_SUCCESS_RATE,
-        overall={name: _tally(grid) for name, grid in grids.items()},
+        overall={name: _summarize(grid) for name, grid in grids.items()},
         by=by,
     )
 
@@ -91,9 +91,9 @@ def _simulate(setting: tuple[int, ...], rules: Rules, runs: int, seed: int) -> F
     return measured
 
 
-def _tally(measured: Floats) -> NegotiationCounts:
+def _summarize(measured: Floats) -> NegotiationSummary:
     agreed, rounds, cpu_ms = measured.reshape(-1, measured.shape[-1]).T
-    return NegotiationCounts(
+    return NegotiationSummary(
         len(agreed), _mean(agreed, most=1), _mean(rounds[agreed == 1]), _mean(cpu_ms)
     )
 

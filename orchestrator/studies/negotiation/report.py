@@ -4,7 +4,7 @@ from evaluator.report.cells import INTERVALS, count_cell, number_cell, number_ta
 from evaluator.report.document import Axis, Block, Cell, Document, Section, Table, Text
 from evaluator.report.figures import by_category
 from orchestrator.studies.means import mean_cell
-from orchestrator.studies.negotiation.experiment import GRID, NegotiationCounts, NegotiationResults
+from orchestrator.studies.negotiation.experiment import GRID, NegotiationResults, NegotiationSummary
 
 _HEURISTICS = {"search-in-domain": "Search in Domain", "reference-point": "Reference Point"}
 _DIMENSIONS = {"items": "Catalogue size", "members": "Group size", "size": "Items to choose"}
@@ -49,10 +49,10 @@ def describe(results: NegotiationResults) -> Document:
 
 def _beside_paper(results: NegotiationResults) -> Table:
     rows = []
-    for name, tally in results.overall.items():
+    for name, summary in results.overall.items():
         paper = number_cell(results.paper_success_rate[name], ".0%")
-        ours = (_cell(tally, measure) for measure in _MEASURES)
-        rows.append((_HEURISTICS[name], [paper, *ours, count_cell(tally.runs)]))
+        ours = (_cell(summary, measure) for measure in _MEASURES)
+        rows.append((_HEURISTICS[name], [paper, *ours, count_cell(summary.runs)]))
     measures = (label for label, _ in _MEASURES.values())
     headings = "Heuristic", "The paper's success rate", *measures, "Runs"
     return number_table("All settings", headings, rows, f"{INTERVALS} {_RULES[results.rule]}")
@@ -74,5 +74,5 @@ def _by(results: NegotiationResults, dimension: str) -> Section:
     return Section(label, blocks)
 
 
-def _cell(tally: NegotiationCounts, measure: str) -> Cell:
-    return mean_cell(getattr(tally, measure), _MEASURES[measure][1])
+def _cell(summary: NegotiationSummary, measure: str) -> Cell:
+    return mean_cell(getattr(summary, measure), _MEASURES[measure][1])

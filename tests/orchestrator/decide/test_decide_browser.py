@@ -109,7 +109,7 @@ def test_a_group_decides_across_a_restart(browser, tmp_path):
         assert len(chosen) == 2
         for page, last in zip(pages, ["Approve", "Reject", "Approve"], strict=True):
             assert page.locator(".chosen b").all_inner_texts() == chosen
-            expect(page.locator(".story")).to_contain_text("To you this was worth")
+            expect(page.locator(".transcript")).to_contain_text("To you this was worth")
             judge(page, dict(zip(chosen, ["Approve", last], strict=True)))
 
         expect(pages[0].locator("main")).to_contain_text("have looked again")
@@ -123,7 +123,7 @@ def test_a_group_decides_across_a_restart(browser, tmp_path):
         press(organiser, "out for good")
         expect(pages[0].locator("main")).to_contain_text("Approved by all 2 of you")
         assert pages[0].locator(".chosen b").all_inner_texts() == [chosen[0], instead]
-        expect(pages[0].locator(".story").first).to_contain_text(NAMES[2])
+        expect(pages[0].locator(".transcript").first).to_contain_text(NAMES[2])
         assert organiser.locator(".chosen b").all_inner_texts() == [chosen[0], instead]
         expect(pages[2].locator("h1")).to_have_text("The group went on without you")
     for person in people:
@@ -300,6 +300,6 @@ def test_thirty_rounds_are_told_in_a_few_lines(group, page):
         decision.advance()
     page.goto(group.members[0].url)
     says(page, "did not agree in 30 rounds")
-    assert len(page.locator(".story").inner_text().split()) < 100
+    assert len(page.locator(".transcript").inner_text().split()) < 100
     page.get_by_text("Every round").click()
-    expect(page.locator(".story ol > li:visible")).to_have_count(30)
+    expect(page.locator(".transcript ol > li:visible")).to_have_count(30)
