@@ -102,15 +102,6 @@ class Stream:
         ratings = users[rated], items[rated], values, log.time[rated]
         return Columns(stop - start, user_ids, item_ids, *ratings)
 
-    def first_item_events(self) -> Ints:
-        """For each item, the place of the first event that names it, or else the length."""
-        rows = first_rows(self.log.item, len(self.log.items))
-        record_rows = self._record_places - np.arange(len(self._record_places))
-        places: Ints = rows + np.searchsorted(record_rows, rows, "right")
-        of_items = ~self._is_user_record
-        np.minimum.at(places, self._record_subjects[of_items], self._record_places[of_items])
-        return places
-
     def _write_block(self, number: int) -> None:
         start, stop = number * _BLOCK, min((number + 1) * _BLOCK, len(self))
         first, last = np.searchsorted(self._record_places, [start, stop])

@@ -13,8 +13,6 @@ from evaluator.plan.settings import Pace
 from evaluator.scoring.answers import Answers
 from evaluator.scoring.latency import Distribution
 from evaluator.store.speed_summary import invalidity
-from orchestrator.adapters.idomaar.earlier_runs import why_not_restarted
-from orchestrator.adapters.idomaar.engine import UnconfirmedFeed
 from orchestrator.clients.inprocess import InProcessClient
 from orchestrator.config.settings import RunSettings
 from orchestrator.conformance.probe import Probe
@@ -52,7 +50,7 @@ class ScoredRun:
         assert not (pace and (aggregation or retrain_ms)), "Only lockstep can aggregate or retrain"
         self._plan, self._pace, self._aggregation = plan, pace, aggregation
         self._retrain_ms, self._answers = retrain_ms, Answers()
-        self._probes, self._feeds_an_engine = probes, False
+        self._probes = probes
 
     def manifest_fields(self) -> dict[str, Any]:
         plan = self._plan
@@ -95,7 +93,6 @@ class ScoredRun:
         route = context.route_groups(aggregation, schedule) if aggregation else None
         session, progress, size = context.session, context.progress, schedule.requests.num_rows
         with context.started(schedule.scale, schedule.stream.log.relevant_kinds) as feed:
-            self._feeds_an_engine = isinstance(feed, UnconfirmedFeed)
             warm_up = feed.chunks_until(schedule.stream, schedule.warm_up)
             feed.warm_up(warm_up, schedule.warm_up, progress)
             if pace:
@@ -138,8 +135,6 @@ class ScoredRun:
     def results(self, recorder: Recorder) -> pa.Table:
         requests = self._plan.truth.beside(self._plan.schedule.requests, self._answers.table())
         recorder.update(judges=self._plan.truth.judges_record(requests))
-        if self._feeds_an_engine:
-            recorder.invalidate(why_not_restarted(self._plan.schedule.stream, requests))
         if self._pace:
             lateness = Distribution.of(requests["lateness_ms"].to_numpy())
             recorder.invalidate(invalidity(lateness, self._pace.deadline_ms))

@@ -148,7 +148,9 @@ def _adapted(address: str, access: Access) -> Running:
     }
     scheme = urlsplit(address).scheme.replace("https", "http")
     engine = engines[scheme](address.partition("+")[2], access)
-    return Running(engine, _ADDRESS_PATIENCE_S, lifecycle=engine)
+    return Running(
+        engine, _ADDRESS_PATIENCE_S, doubt=lambda: engine.earlier_runs.doubt, lifecycle=engine
+    )
 
 
 def connect(address: str, access: Access | None = None) -> Client:

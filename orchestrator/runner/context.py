@@ -97,6 +97,7 @@ class RunContext:
             setup = self._set_up(stack, scale, kinds)
             self.recorder.save_manifest()
             stack.callback(self._record_reported_usage)
+            stack.callback(self._record_doubt)
             feed = stack.enter_context(self._running.lifecycle.started(setup))
             stack.callback(self._sample)
             stack.callback(self._running.refresh_usage)
@@ -200,10 +201,13 @@ class RunContext:
             self._sample()
             self._timed_period.review()
 
-    def _sample(self) -> None:
-        session, progress = self.session, self.progress
+    def _record_doubt(self) -> None:
         if self.manifest.kind != "load":
             self.recorder.invalidate(self._running.doubt())
+
+    def _sample(self) -> None:
+        session, progress = self.session, self.progress
+        self._record_doubt()
         self.recorder.sample(session.published, session.seen, self._running.usage())
         self._on_progress(progress.current_phase, progress.done(session.seen), progress.phase_size)
         self._next_sample = time.monotonic() + _SAMPLE_EVERY_S

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import msgspec
 import pyarrow as pa
 
-from data_container.errors import InputError
+from data_container.errors import InputError, ReplaybenchError
+from orchestrator.adapters.idomaar.earlier_runs import EarlierRuns
 from orchestrator.adapters.idomaar.lists import ItemIds, read_list
-from orchestrator.clients import GARBLED, Client, Reply
+from orchestrator.clients import GARBLED, LATE, LOST, Client, Reply
 from orchestrator.feeds.feed import Chunks, Feed, NoFeed
 from orchestrator.feeds.lifecycle import FeedName, Lifecycle, RunSetup
 from orchestrator.replay.progress import Progress
@@ -42,6 +43,8 @@ class Engine(Lifecycle, ABC):
 
     def __init__(self, control: Client) -> None:
         self.item_ids = ItemIds()
+        self.earlier_runs = EarlierRuns(self.item_ids)
+        self._last_asked: protocol.Recommend | None = None
         self._control = self._requests = control
         self._params = dict(self.defaults)
         self._pending: dict[int, Message] = {}
@@ -50,7 +53,8 @@ class Engine(Lifecycle, ABC):
 
     def send(self, tag: int, operation: str, body: bytes) -> None:
         if operation == "recommend":
-            message: Message | None = self._ask(_decode_question(body))
+            self._last_asked = _decode_question(body)
+            message: Message | None = self._ask(self._last_asked)
         else:
             message = self._control_message(operation)
         if message is None:
@@ -80,7 +84,8 @@ class Engine(Lifecycle, ABC):
         return super().choose_feed(offered, has_broker)
 
     def expect_items(self, items: pa.Array) -> None:
-        self.item_ids.learn(items.to_pylist())
+        self.item_ids.learn(ids := items.to_pylist())
+        self.earlier_runs = EarlierRuns(self.item_ids, ids)
 
     @contextlib.contextmanager
     def started(self, setup: RunSetup) -> Iterator[Feed]:
@@ -105,6 +110,18 @@ class Engine(Lifecycle, ABC):
             finally:
                 for tag in list(self._pending):
                     self.abandon(tag)
+                if self._last_asked and self.earlier_runs.markers:
+                    self._exchange_markers(setup, feed, self._last_asked.time or 0)
+
+    def _exchange_markers(self, setup: RunSetup, feed: Feed, time: int) -> None:
+        """Asks for an earlier run's markers, and leaves them for the next run to find."""
+        session, earlier = setup.session, self.earlier_runs
+        # The test period is over, so a failure now costs the run nothing.
+        with contextlib.suppress(ReplaybenchError):
+            reply = session.call("recommend", earlier.question(time), session.timeouts.request_s)
+            if feed.takes_events and reply.status not in (LATE, LOST):
+                feed.publish(earlier.marker_events(setup.start, time))
+                feed.await_applied()
 
     @abstractmethod
     def _feeding(
@@ -123,7 +140,9 @@ class Engine(Lifecycle, ABC):
         return protocol.Info(protocol.VERSION, f"{self.name} engine", feeds=[self.feed])
 
     def _list(self, body: bytes) -> object:
-        return {"items": list(map(self.item_ids.restore, read_list(body)))}
+        items = list(map(self.item_ids.restore, read_list(body)))
+        self.earlier_runs.check_list(items, self._note)
+        return {"items": items}
 
     def _context(self, question: protocol.Recommend) -> dict[str, Any]:
         context = question.context or {}
@@ -135,6 +154,7 @@ class Engine(Lifecycle, ABC):
     def _events(self, chunk: bytes) -> list[dict[str, Any]]:
         events = _decode_events(chunk)
         self.item_ids.learn(event["item"] for event in events if "item" in event)
+        self.earlier_runs.note_events(events)
         by_users = [event for event in events if "group" not in event]
         if len(by_users) < len(events):
             self._note("Idomaar has no groups, so it was not sent real groups or their ratings.")

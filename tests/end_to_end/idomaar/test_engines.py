@@ -1,9 +1,8 @@
 """Idomaar's engines score as the same model does on replaybench's own protocol."""
 
 import json
-import random
 import socket
-from collections import Counter
+from collections import Counter, defaultdict
 
 import pytest
 from hypothesis import given
@@ -51,6 +50,10 @@ def native_metrics(tmp_path, keeps_learning=False):
     return metrics
 
 
+def is_invented(item):
+    return item >= 9_876_500
+
+
 def notes(summary):
     return " ".join(summary["notes"])
 
@@ -68,6 +71,7 @@ def test_an_engine_reads_kafka_between_two_end_markers(serve, kafka_broker, tmp_
         )
         for part in engine.parts
     )
+    test = [row for row in test if not is_invented(engines.number(row[1]))]
     for part, is_test in ((training, False), (test, True)):
         assert part == sorted(
             (f"user:{user}", f"movie:{item}", time // 1000, f'{{"rating":{value:g}}}')
@@ -132,7 +136,9 @@ def test_a_bad_parameter_is_named(params, tmp_path):
 def test_a_newsreel_engine_is_posted_every_event(pace, tmp_path):
     summary = run_service(PLAN, engine := Popular(), tmp_path, engines.newsreel, pace=pace).summary
     posted = [
-        (links["userID"], links["itemID"]) for kind, _, links in engine.calls if links["itemID"]
+        (links["userID"], links["itemID"])
+        for kind, _, links in engine.calls
+        if links["itemID"] and not is_invented(links["itemID"])
     ]
     assert sorted(posted) == sorted((int(u), int(i)) for u, i, _, _ in ROWS if int(i))
     assert (summary["requests"]["failed"], summary["throughput"]["events_per_s"]) == (0, None)
@@ -140,39 +146,74 @@ def test_a_newsreel_engine_is_posted_every_event(pace, tmp_path):
     assert pace or summary["metrics"] == native_metrics(tmp_path, keeps_learning=True)
 
 
-LAST = max(time for _, _, time, _ in ROWS)
-WITH_A_LATE_HIT = small_plan(
-    ROWS + [(str(user), "0777", LAST + 1000 * user, 5.0) for user in range(1, 31)], group_count=0
-)
+def verdicts(engines_in_turn, serve, tmp_path, plan=PLAN, **options):
+    """Whether each run says that its engine was not restarted."""
+    runs = [run_service(plan, each, tmp_path, serve, **options) for each in engines_in_turn]
+    assert {each.summary["status"] for each in runs} == {"complete"}
+    return ["Restart it" in (open_run(each.folder).manifest.invalid or "") for each in runs]
 
 
+@pytest.mark.parametrize("catalog", ["upfront", "gradual"])
 @pytest.mark.parametrize("pace", [None, Pace(rate=300, deadline_ms=20_000)])
-def test_a_second_run_without_a_restart_is_invalid(pace, tmp_path):
-    engine = Popular()
-    first, second = (
-        open_run(run_service(WITH_A_LATE_HIT, engine, tmp_path, engines.newsreel, pace=pace).folder)
-        for _ in range(2)
-    )
-    assert "Restart" not in (first.manifest.invalid or "")
-    assert "0777" in second.manifest.invalid
+def test_a_second_run_without_a_restart_is_invalid(pace, catalog, tmp_path):
+    engine, plan = Popular(), small_plan(ROWS, group_count=0, catalog=catalog)
+    turns = [engine, engine, Popular()]
+    assert verdicts(turns, engines.newsreel, tmp_path, plan, pace=pace) == [False, True, False]
 
 
-class OwnCatalogue(Popular):
-    def __init__(self, items):
+class Neighbours(Popular):
+    """Lists what the users who share an item with this one chose, and never what they chose."""
+
+    def __init__(self, forgets):
         super().__init__()
-        self.items, self.draw = items, random.Random(0)
+        self.forgets = forgets
+
+    def train(self, cluster, topic):
+        self.parts = [] if self.forgets else self.parts
+        super().train(cluster, topic)
+        self.chosen = defaultdict(set)
+        for kind, *_, links in (row for part in self.parts for row in part):
+            if kind == "rating.explicit":
+                self.chosen[json.loads(links)["subject"]].add(json.loads(links)["object"])
 
     def recommend(self, properties, links):
-        return [{"id": item} for item in self.draw.sample(self.items, 10)]
+        own = self.chosen.get(json.loads(links)["subject"], set())
+        near = Counter(
+            item for theirs in self.chosen.values() if theirs & own for item in theirs - own
+        )
+        return [{"id": item} for item in most_popular(near, 10)]
 
 
-def test_an_engine_with_its_own_catalogue_is_not_accused(kafka_broker, tmp_path):
-    rare = [(str(n), str(800 + n), LAST + 1000 * n, 5.0) for n in range(1, 6)]
-    hit = [(str(n), "0777", LAST + 1000 * n, 5.0) for n in range(1, 31)]
-    plan = small_plan(ROWS + rare + hit, group_count=0)
-    engine = OwnCatalogue(plan.schedule.stream.log.items.to_pylist())
-    result = run_service(plan, engine, tmp_path, engines.idomaar_http, broker=kafka_broker)
-    assert (result.error, open_run(result.folder).manifest.invalid) == (None, None)
+@both_transports
+@pytest.mark.parametrize("forgets", [True, False])
+def test_a_personal_model_that_keeps_the_test_period(forgets, serve, kafka_broker, tmp_path):
+    turns = [Neighbours(forgets)] * 2
+    assert verdicts(turns, serve, tmp_path, broker=kafka_broker) == [False, not forgets]
+
+
+def test_a_fixed_list_of_later_hits_gets_only_a_note(kafka_broker, tmp_path):
+    class Fixed(Popular):
+        def recommend(self, properties, links):
+            return [{"id": 777}, {"id": 9_876_500}]
+
+    last = max(time for _, _, time, _ in ROWS)
+    hits = [(str(n), i, last + 1000 * n, 5.0) for n in range(1, 31) for i in ("0777", "09876500")]
+    plan, engine = small_plan(ROWS + hits, group_count=0), Fixed()
+    for _ in range(2):
+        result = run_service(plan, engine, tmp_path, engines.idomaar_http, broker=kafka_broker)
+        assert result.summary["valid"] and "no event had named" in notes(result.summary)
+
+
+def test_a_run_that_failed_halfway_is_found_too(tmp_path):
+    class RefusesOnce(Popular):
+        @property
+        def status(self):
+            is_due = len(self.calls) > 280 and not self.parts
+            self.parts += [is_due] * is_due
+            return 500 if is_due else 200
+
+    assert run_service(PLAN, engine := RefusesOnce(), tmp_path, engines.newsreel).error
+    assert verdicts([engine], engines.newsreel, tmp_path) == [True]
 
 
 def test_newsreel_refuses_what_it_cannot_carry_or_deliver(tmp_path):
