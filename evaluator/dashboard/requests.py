@@ -87,6 +87,15 @@ def _values(run: Run, key: str) -> Floats:
     return np.concatenate([_means(each.observations()[key]) for each in observers])
 
 
+@functools.lru_cache(maxsize=8)
+def _has_ratings(run: Run) -> bool:
+    """Tells ratings from clicks without the data. Every click is a 1, at the top of the scale."""
+    if run.manifest.scoring.scale[1] != 1:
+        return True
+    truth = run.folder.table(REQUESTS, ["truth_ratings"])["truth_ratings"]
+    return bool(pc.min(pc.list_flatten(truth)).as_py() != 1)
+
+
 def _means(observed: Observation) -> Floats:
     means = observed.total / np.where(observed.count > 0, observed.count, np.nan)
     return np.sqrt(means) if observed.root else means
@@ -142,7 +151,7 @@ class _Request:
         self._observer = Observer(table, run.manifest.scoring)
         self._truth = self._observer.truth_of(0)
         self._log = log = None if run.manifest.kind == "live" else dataset.find_data(run.manifest)
-        self._is_rated = not log or log.scale is not None
+        self._is_rated = log.scale is not None if log else _has_ratings(run)
         asked = request["members"], request["time"], run.manifest.plan.settings.delay_ms
         history = dataset.history(log, *asked) if log else []
         self.page = Page.asked(len(history), _HISTORY_ROWS)
@@ -181,7 +190,7 @@ class _Request:
             remarks = {
                 "hit": place in hits,
                 "repeat": item in request["answer_items"][:place],
-                "already rated": request["already_rated"][place],
+                "already rated": request["already_rated"] and request["already_rated"][place],
                 "not in the catalogue": not request["in_catalog"][place],
             }
             remark = Cell(", ".join(filter(remarks.get, remarks)), best=place in hits)

@@ -148,10 +148,10 @@ def _finding(capacity: Capacity, unfinished: bool) -> str:
     elif capacity.limited_by_harness:
         doubt = "The harness could not keep to the next rate"
     elif held:
-        return f"{objective} holds up to {_rate_text(held)} requests a second."
+        return f"{objective} holds up to {rate_text(held)} requests a second."
     else:
         return f"No rate was found at which {objective} holds."
-    so_far = f" {objective} held at {_rate_text(held)} requests a second." if held else ""
+    so_far = f" {objective} held at {rate_text(held)} requests a second." if held else ""
     return f"{doubt}, so the capacity is not known.{so_far}"
 
 
@@ -164,7 +164,7 @@ def _capacity(capacity: Capacity, unfinished: bool) -> Iterator[Block]:
     paced = sorted((each for each in trials if each.rate), key=lambda each: each.rate or 0)
     rows = []
     for each in [*paced, *(each for each in trials if not each.rate)]:
-        rate = Cell(_rate_text(each.rate), each.rate) if each.rate else Cell("flat out")
+        rate = Cell(rate_text(each.rate), each.rate) if each.rate else Cell("flat out")
         measured = (cells.figure_cell(each, name) for name in paths)
         rows.append(Row([rate, Cell(_verdict(each)), *measured, Cell(each.reason)]))
     columns = [Column("Rate"), Column("Verdict"), *map(cells.figure_column, paths), Column("Why")]
@@ -185,7 +185,7 @@ def _capacity(capacity: Capacity, unfinished: bool) -> Iterator[Block]:
         )
 
 
-def _rate_text(rate: float) -> str:
+def rate_text(rate: float) -> str:
     """Writes a rate with three digits or more, which tell apart any two that a search tries."""
     return f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}"
 

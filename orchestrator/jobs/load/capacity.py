@@ -4,6 +4,7 @@ import msgspec
 
 from evaluator.plan.build import Plan
 from evaluator.plan.settings import Pace
+from evaluator.report.load_report import rate_text
 from evaluator.scoring.histogram import LoadTimings
 from evaluator.store.folder import RunFiles
 from evaluator.store.speed_summary import summarize_load
@@ -43,9 +44,9 @@ class CapacitySearch(LoadRun):
         recorder.update(invalid=None)
         if nearest and limited_by_harness and manifest.status == "complete":
             recorder.invalidate(
-                f"The search could not tell whether {nearest.rate:,.1f} requests a second hold, "
-                "because the harness twice failed to keep to that rate. Run it on a quieter or "
-                "faster machine."
+                f"The search could not tell whether {rate_text(nearest.rate or 0)} requests a "
+                "second hold, because the harness twice failed to keep to that rate. Run it on a "
+                "quieter or faster machine."
             )
         if nearest and manifest.status != "running":
             recorder.note(*(nearest.notes or ()))
@@ -84,7 +85,7 @@ class CapacitySearch(LoadRun):
         load.drain()
         now = context.session.clock.perf_counter_ns
         began_ns = now()
-        with context.progress.phase(f"trial at {rate:,.0f}/s" if rate else "trial, flat out"):
+        with context.progress.phase(f"trial at {rate_text(rate)}/s" if rate else "trial, flat out"):
             notes = load.apply(pace, self._duration_s, timings)
         notes += filter(None, [timings.invalid])
         figures = summarize_load(context.manifest, timings)

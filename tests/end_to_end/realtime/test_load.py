@@ -175,6 +175,13 @@ def test_one_invalid_trial_does_not_lower_the_capacity():
     assert summary["capacity"]["rate"] == pytest.approx(100, rel=0.07)
 
 
+def test_a_slow_trial_is_labelled_with_its_own_rate():
+    simulation = Simulation(Empty(), lambda *_: 400, poll_ns=250_000)
+    summary, _ = searched(simulation, bound_ms=1000)
+    label = simulation.progress.current_phase.removeprefix("trial at ").removesuffix("/s")
+    assert float(label) == pytest.approx(summary["capacity"]["trials"][-1]["rate"], abs=0.005)
+
+
 def test_an_unfinished_search_says_what_held():
     simulation = Simulation(Empty(), lambda *_: 50, poll_ns=250_000)
     summary, finding = searched(simulation, status="partial")

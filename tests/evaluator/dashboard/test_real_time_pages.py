@@ -6,8 +6,10 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
+from data_container.load import load
 from evaluator.dashboard.app import create_app
-from evaluator.plan.settings import Pace
+from evaluator.plan.build import make_plan
+from evaluator.plan.settings import Pace, PlanSettings
 from evaluator.report.cells import progress_of
 from evaluator.report.comparison_report import compare
 from evaluator.report.document import Document, Figure, Section, Table, Text
@@ -24,7 +26,7 @@ from orchestrator.runner.execute import execute
 from tests.support.logs import random_rows, write_events
 from tests.support.running import cli
 from tests.support.services import Scripted, over_http
-from tests.support.stored import HOSTILE, copied, sample_plan
+from tests.support.stored import HOSTILE, copied, sample_plan, stored
 
 
 @pytest.fixture
@@ -129,6 +131,20 @@ def test_a_live_run_of_lists_shows_its_failures_and_no_ratings(tmp_path, get):
         assert "Full" in text
         assert "Ratings scored" not in text
     assert "keeps no copy of its stream" in get(f"{page}/requests/1")
+
+
+@pytest.mark.parametrize("kind", ["run", "live"])
+@pytest.mark.parametrize("is_rated", [False, True])
+def test_without_the_data_only_ratings_have_a_truth_column(kind, is_rated, tmp_path, get):
+    rows = [f"{u},{i},{t}" + f",{v > 3:d}" * is_rated for u, i, t, v in random_rows(count=200)]
+    data = tmp_path / "data.csv"
+    data.write_text("\n".join(["user,item,time" + ",rating" * is_rated, *rows]))
+    plan = make_plan(load(str(data)), PlanSettings(group_count=0, tasks=("recommend",)), str(data))
+    assert plan.scoring.scale == (0, 1)
+    copied(stored(plan, "popular", tmp_path), tmp_path / "shown", kind=kind)
+    data.unlink()
+    page = get("/runs/shown/requests/0")
+    assert ("Truth" in page, "relevant from" in page) == (is_rated, is_rated)
 
 
 def test_a_live_run_shows_its_windows(runs, tmp_path, get):

@@ -4,10 +4,12 @@ import json
 import shutil
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from evaluator.compare.settings import leaves
 from evaluator.dashboard.app import create_app
+from evaluator.report.document import Document, Table
 from evaluator.store.folder import REQUESTS, is_run
 from evaluator.store.run import open_run
 from evaluator.store.summarize import summarize
@@ -53,3 +55,22 @@ def test_every_page_opens(stored):
     pages = ["/", f"/studies/{study.name}", *(f"/runs/{r.id}/{tab}" for r in runs for tab in tabs)]
     client = create_app(stored).test_client()
     assert {page: client.get(page).status_code for page in pages} == dict.fromkeys(pages, 200)
+
+
+def test_a_request_of_each_operation_shows_its_stored_answer_and_truth(stored):
+    client, shown = create_app(stored).test_client(), set()
+    for run in (each for each in runs_in(stored) if each.manifest.kind != "load"):
+        requests = run.folder.table(REQUESTS).to_pylist()
+        for request in {(r["operation"], bool(r["group"])): r for r in requests}.values():
+            page = f"/runs/{run.id}/requests/{request['id']}"
+            assert client.get(page).status_code == 200
+            document = msgspec.json.decode(client.get(f"{page}?format=json").data, type=Document)
+            answer, *others = document.blocks(Table)
+            items = [row.cells[0].text.rpartition("[")[2].rstrip("]") for row in answer.rows]
+            is_list = request["operation"] == "recommend"
+            assert items == request["answer_items"] if is_list else {*items} == {*request["items"]}
+            if not request["group"]:
+                truth = [row.cells[-1].value for row in (others[0] if is_list else answer).rows]
+                assert sorted(truth) == sorted(request["truth_ratings"])
+            shown.add((run.manifest.kind, request["operation"]))
+    assert len(shown) == 4
