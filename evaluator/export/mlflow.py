@@ -33,7 +33,7 @@ class MlflowExperiment:
         """Creates the run's copy or brings it up to date. False if it already was."""
         client, manifest = self._client, run.manifest
         wanted = [MANIFEST, METRICS, REQUESTS] if with_requests else [MANIFEST, METRICS]
-        files = [name for name in wanted if run.folder.has(name)]
+        files = [name for name in wanted if (run.folder.path / name).exists()]
         digest = hashlib.sha256(msgspec.json.encode([manifest, run.summary, files])).hexdigest()
         start = round(datetime.fromisoformat(manifest.started).timestamp() * 1000)
         end = start + round(manifest.measured.duration_s * 1000)

@@ -1,6 +1,6 @@
 """What the data says about each request, and about the items that were recommended."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -38,8 +38,7 @@ class Truth:
         """The answered requests, each with its answer and its truth: all that scoring needs."""
         ids = answers["id"]
         asked = requests.drop_columns("names_truth").take(pc.index_in(ids, requests["id"]))
-        parts = asked, answers.drop_columns("id"), self.table.take(ids)
-        table = pa.table({name: part[name] for part in parts for name in part.column_names})
+        table = side_by_side(asked, answers, self.table.take(ids))
         lists = table.select(["time", "members", "candidates", "answer_items"])
         batches = [lists[rows] for rows in batches_of(lists)]
         in_catalog = pa.chunked_array(map(self._in_catalog, batches))
@@ -56,12 +55,6 @@ class Truth:
     def judges_record(self, requests: pa.Table) -> JudgesRecord | None:
         """How accurate the judges are, if they judge any of these requests."""
         return self.judges.record if self.judges and is_judged(requests).any() else None
-
-    def limited_to(self, requests: pa.Table) -> "Truth":
-        """Drops the ratings of those whom no request names."""
-        named = _codes(unpack(requests["members"])[1], self.ratings.users)
-        is_named = np.isin(np.arange(len(self.ratings.users)), named)
-        return replace(self, ratings=self.ratings.take(is_named[self.ratings.user]))
 
     def _in_catalog(self, table: pa.Table) -> pa.Array:
         lengths, items = unpack(table["answer_items"])
@@ -96,6 +89,11 @@ class Truth:
         rated = np.zeros(len(items), bool)
         rated[entry[first_rated < times[request[entry]]]] = True
         return lists_of(lengths, rated)
+
+
+def side_by_side(*parts: pa.Table) -> pa.Table:
+    """The columns of several tables of the same rows, as one table."""
+    return pa.table({name: part[name] for part in parts for name in part.column_names})
 
 
 def _hashed(keys: Ints) -> Ints:

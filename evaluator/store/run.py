@@ -7,18 +7,26 @@ from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from data_container.errors import InputError
+from data_container.support.arrays import Ints, lists_of, unpack
 from evaluator.plan.settings import Scoring, relevance_threshold
+from evaluator.plan.truth import side_by_side
+from evaluator.scoring.answers import Answer, Answers
 from evaluator.scoring.scores import NO_ADDITIONS, Additions, Scores
 from evaluator.store.derived import Curves, Estimates, curves_of, estimates_of
 from evaluator.store.folder import METRICS, REQUESTS, RunFolder, is_run
 from evaluator.store.manifest import Manifest
+from evaluator.store.requests import in_schema
 from evaluator.store.speed_summary import add_lower_bounds
 from evaluator.store.summarize import summarize
 from evaluator.store.summary import ScoredAgain, Summary, look_up
 
 Found = TypeVar("Found")
+ANSWERS, PLANNED, CATALOG = "journal.jsonl", "journal-plan.parquet", "journal-items.parquet"
+"""A paced run's journal: its answers so far, its requests with their truth, and its item ids."""
 
 
 @dataclass(frozen=True)
@@ -134,11 +142,46 @@ def _estimates(run: Run) -> Estimates:
     return _derived(run, run.folder.estimates, estimates_of)
 
 
+class _KilledFolder(RunFolder):
+    """Reads a killed run's requests from its journal. The folder may be read-only."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        answers, decode = Answers(), msgspec.json.Decoder(Answer).decode
+        with self.reading(ANSWERS) as journal, journal.open("rb") as lines:
+            for line in lines:
+                if line.endswith(b"\n"):
+                    answers.add(decode(line))
+            answered, planned = answers.table(), self.table(PLANNED)
+            lengths, items = unpack(answered["answer_items"])
+            in_catalog = lists_of(lengths, pc.is_in(items, self.table(CATALOG)["item"]))
+            # Only the data could tell what had been rated already.
+            listed = pa.table({"in_catalog": in_catalog, "already_rated": pa.nulls(len(lengths))})
+            asked = planned.take(pc.index_in(answered["id"], planned["id"]))
+            self._requests = in_schema(side_by_side(asked, answered, listed))
+
+    def has(self, name: str) -> bool:
+        return name in (REQUESTS, METRICS) or super().has(name)
+
+    def summary(self) -> Summary:
+        return summarize(self.manifest(), self._requests)
+
+    def table(self, name: str, columns: list[str] | None = None) -> pa.Table:
+        if name != REQUESTS:
+            return super().table(name, columns)
+        return self._requests.select(columns or self._requests.column_names)
+
+    def requests_at(self, rows: Ints) -> pa.Table:
+        return self._requests.take(rows).combine_chunks()
+
+
 def open_run(path: Path) -> Run | Unreadable:
     folder = RunFolder(path)
     try:
         manifest = folder.manifest()
         folder.check_tables()
+        if manifest.status == "partial" and not manifest.unscored and folder.has(ANSWERS):
+            folder = _KilledFolder(path)
         if (manifest.kind, manifest.status) == ("run", "complete") and not folder.has(REQUESTS):
             manifest.invalid = (
                 f"It has lost its {REQUESTS}, so its scores cannot be checked or tested. "

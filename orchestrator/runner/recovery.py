@@ -1,13 +1,11 @@
 """Keeps a paced run's answers when the harness is killed, without scoring while it is timed.
 
-The answers are noted in a scratch folder. Only if the harness dies does another process, this
-module's `salvage`, turn them into the files of a partial run.
+They are noted in a journal in the run's folder, which opens as a partial run. A process that
+outlives the harness turns the journal into the usual files, by running this module.
 """
 
 import contextlib
-import pickle
 import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,23 +13,23 @@ import msgspec
 import pyarrow as pa
 
 from data_container.errors import ReplaybenchError
-from evaluator.plan.truth import Truth
+from evaluator.plan.truth import Truth, side_by_side
 from evaluator.scoring.answers import Answer, Answers
-from evaluator.store.folder import MANIFEST, METRICS, RunFolder, scored_results
+from evaluator.store.folder import MANIFEST, METRICS, REQUESTS, RunFolder
+from evaluator.store.run import ANSWERS, CATALOG, PLANNED, Run, open_run
 from orchestrator.launch.process import on_harness_death
 
-_PLAN, _ANSWERS = "plan.pickle", "answers.jsonl"
 _encode = msgspec.json.Encoder().encode
 
 
 class Journal:
-    """Writes answers to a scratch file as they come.
+    """Writes answers to a file as they come.
 
     One thread may `add` while another `write`s, so that the first never waits for the disk.
     """
 
-    def __init__(self, answers: Answers, scratch: Path) -> None:
-        self._answers, self._path = answers, scratch / _ANSWERS
+    def __init__(self, answers: Answers, path: Path) -> None:
+        self._answers, self._path = answers, path
         self._lines: list[bytes] = []
 
     def add(self, answer: Answer) -> None:
@@ -41,52 +39,41 @@ class Journal:
     def write(self) -> None:
         lines = self._lines[:]
         del self._lines[: len(lines)]
-        with _writing(), self._path.open("ab") as file:
-            file.write(b"".join(lines))
+        try:
+            with self._path.open("ab") as file:
+                file.write(b"".join(lines))
+        except OSError as error:
+            raise ReplaybenchError(f"Cannot write {self._path}: {error.strerror}.") from None
 
 
 @contextlib.contextmanager
 def journal_of(
     answers: Answers, requests: pa.Table, truth: Truth, folder: RunFolder
 ) -> Iterator[Journal]:
-    script = '"$1" -Pm "$2" "$3" "$4"; rm -rf -- "$3"'
-    with contextlib.ExitStack() as stack:
-        with _writing():
-            scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="replaybench-"))
-            arguments = sys.executable, __name__, scratch, str(folder.path)
-            stack.enter_context(on_harness_death(script, *arguments))
-            with Path(scratch, _PLAN).open("wb") as file:
-                pickle.dump((requests, truth.limited_to(requests)), file, pickle.HIGHEST_PROTOCOL)
-        yield Journal(answers, Path(scratch))
-
-
-def salvage(scratch: Path, folder: RunFolder) -> None:
-    manifest, answers = folder.manifest(), Answers()
-    if manifest.status != "partial":
-        return
-    requests, truth = pickle.loads((scratch / _PLAN).read_bytes())
-    decode = msgspec.json.Decoder(Answer).decode
-    with (scratch / _ANSWERS).open("rb") as journal:
-        for line in journal:
-            if line.endswith(b"\n"):
-                answers.add(decode(line))
-    requests = truth.beside(requests, answers.table())
-    manifest.judges = truth.judges_record(requests)
-    folder.write_requests(requests)
-    summary, files = scored_results(manifest, requests)
-    folder.write_files(files | {METRICS: summary})
-    folder.write_json(MANIFEST, manifest)
-
-
-@contextlib.contextmanager
-def _writing() -> Iterator[None]:
+    _remove_journal(folder)
     try:
-        yield
-    except OSError as error:
-        raise ReplaybenchError(
-            f"Cannot write temporary files: {error.strerror}. Set TMPDIR to a folder with room."
-        ) from None
+        asked = requests.drop_columns("names_truth")
+        planned = side_by_side(asked, truth.table.take(asked["id"]))
+        folder.write_files({PLANNED: planned, CATALOG: pa.table({"item": truth.catalog})})
+        with on_harness_death('"$1" -Pm "$2" "$3"', sys.executable, __name__, str(folder.path)):
+            yield Journal(answers, folder.path / ANSWERS)
+    finally:
+        _remove_journal(folder)
+
+
+def _salvage(path: Path) -> None:
+    if not isinstance(run := open_run(path), Run) or run.state == "running":
+        return
+    if run.state == "partial" and run.folder.has(ANSWERS):
+        requests = run.folder.table(REQUESTS)
+        run.folder.write_files({REQUESTS: requests, METRICS: run.summary, MANIFEST: run.manifest})
+    _remove_journal(run.folder)
+
+
+def _remove_journal(folder: RunFolder) -> None:
+    for name in (ANSWERS, PLANNED, CATALOG):
+        (folder.path / name).unlink(missing_ok=True)
 
 
 if __name__ == "__main__":
-    salvage(Path(sys.argv[1]), RunFolder(Path(sys.argv[2])))
+    _salvage(Path(sys.argv[1]))

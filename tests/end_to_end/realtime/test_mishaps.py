@@ -17,11 +17,14 @@ import psutil
 import pytest
 
 from data_container.load import load
+from evaluator.dashboard.app import create_app
 from evaluator.plan.build import make_plan
 from evaluator.plan.settings import Pace, PlanSettings
 from evaluator.scoring.answers import ANSWER_COLUMNS
 from evaluator.store.folder import REQUESTS, TIMELINE, RunFolder
-from evaluator.store.run import open_run
+from evaluator.store.requests import SCHEMA
+from evaluator.store.run import ANSWERS, open_run
+from evaluator.store.summarize import summarize
 from orchestrator.config.settings import RunSettings, Timeouts
 from orchestrator.jobs.scored import ScoredRun
 from orchestrator.launch.kafka.broker import open_broker
@@ -240,17 +243,25 @@ def harness_of(command, runs_dir, **options):
             harness.kill()
 
 
-def stop(harness, how):
+def stop(harness, how, with_children=False):
     """Its output, once all that it started has ended too."""
-    children = psutil.Process(harness.pid).children()
+    children = psutil.Process(harness.pid).children(recursive=with_children)
+    if with_children:
+        harness.send_signal(signal.SIGSTOP)
+        for child in children:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                child.kill()
     harness.send_signal(how)
     output = harness.communicate()[0]
     eventually(lambda: all(map(is_gone, children)), 60)
     return output
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
-def test_a_harness_that_is_stopped_in_a_paced_run(how, tmp_path):
+@pytest.mark.parametrize(
+    ("how", "with_children"),
+    [(signal.SIGKILL, False), (signal.SIGKILL, True), (signal.SIGINT, False)],
+)
+def test_a_harness_that_is_stopped_in_a_paced_run(how, with_children, tmp_path):
     def counted():
         """The timeline's count of requests at the sample before its last."""
         timelines = [RunFolder(path.parent) for path in runs.glob(f"*/{TIMELINE}")]
@@ -261,16 +272,32 @@ def test_a_harness_that_is_stopped_in_a_paced_run(how, tmp_path):
     command = [*COMMAND, "run", "sample", "-r", "random", "--rate", "50", "--deadline", "30s"]
     with harness_of(command, runs, env=os.environ | {"TMPDIR": str(scratch)}) as harness:
         eventually(counted)
-        at_least, output = counted(), stop(harness, how)
+        at_least, output = counted(), stop(harness, how, with_children)
     (path,) = runs.iterdir()
-    kept, requests = open_run(path), RunFolder(path).table(REQUESTS)
+    if with_children:
+        with (path / ANSWERS).open("ab") as journal:
+            journal.write(b'{"id":')
+    files = set(path.iterdir())
+    requests = (kept := open_run(path)).folder.table(REQUESTS)
+    assert set(path.iterdir()) == files
+    if not with_children:
+        assert RunFolder(path).table(REQUESTS) == requests and not list(path.glob("journal*"))
     assert (kept.state, kept.summary["valid"]) == ("partial", False)
     assert kept.summary["requests"]["sent"] == requests.num_rows >= at_least
     assert set(kept.summary["metrics"]["user"].values()) == {None}
     assert set(requests["outcome"].to_pylist()) == {"ok"}
     whole = make_plan(load("sample"), kept.manifest.plan.settings)
     expected = whole.truth.beside(whole.schedule.requests, requests.select([*ANSWER_COLUMNS]))
+    for metric in ("ndcg@10", "recall@10", "catalog_coverage@10"):
+        right = summarize(kept.manifest, expected).partial_metrics["user"][metric]
+        assert kept.summary.partial_metrics["user"][metric] == right
+    if how == signal.SIGKILL:
+        assert kept.summary.partial_metrics["user"]["already_rated@10"] is None
+        expected = expected.select([*SCHEMA.names]).drop_columns("already_rated")
     assert requests.select(expected.column_names).to_pylist() == expected.to_pylist()
+    client, first = create_app(runs).test_client(), requests["id"][0].as_py()
+    for page in ("accuracy", "speed", "requests", f"requests/{first}"):
+        assert client.get(f"/runs/{kept.id}/{page}").status_code == 200
     assert list(scratch.iterdir()) == []
     if how == signal.SIGINT:
         assert json.loads(output)[0]["requests"]["sent"] == requests.num_rows
