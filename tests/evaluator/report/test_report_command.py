@@ -6,7 +6,9 @@ from typer.testing import CliRunner
 
 from data_container.errors import InputError
 from orchestrator import messages
-from orchestrator.cli import app
+
+# `terminal` is imported now, or it would bind the first `invoke`'s output, which gets closed.
+from orchestrator.cli import app, terminal  # noqa: F401
 from tests.support.running import cli
 from tests.support.stored import DATA, HOSTILE, copied
 
