@@ -125,7 +125,7 @@ def _score(folder: RunFolder, scoring: Scoring, additions: Additions) -> Scores:
 
 
 def _derived(run: Run, read: Callable[[], Found], derive: Callable[[Scores], Found]) -> Found:
-    """As it was stored, or worked out again if it is absent or damaged."""
+    """Reads a derived file, or works it out again if it is absent or damaged."""
     try:
         return read()
     except InputError:

@@ -113,14 +113,14 @@ def indented(output: bytes) -> str:
     )
 
 
-def exit_error(status: int, last_words: str) -> ReplaybenchError:
+def exit_error(status: int, log_ending: str) -> ReplaybenchError:
     """A recommender's exit. A signal is negative, or added to 128 by a shell or by Docker."""
     how = f"exited with status {status}" if status >= 0 else f"was ended by signal {-status}"
     killed = status in (-signal.SIGKILL, 128 + signal.SIGKILL)
     hint = " (killed, perhaps for lack of memory)" if killed else ""
     # Most commands exit with 2 when what they were given is wrong, and a shell with 126 or 127.
     kind = InputError if status in (2, 126, 127) else ReplaybenchError
-    return kind(f"The recommender {how}{hint}.{last_words}")
+    return kind(f"The recommender {how}{hint}.{log_ending}")
 
 
 def _signal_group(process: subprocess.Popen[bytes], number: int) -> None:

@@ -58,7 +58,7 @@ class Running:
 
     @classmethod
     def at(cls, address: str, access: Access | None = None, **more: Any) -> Self:
-        """One that speaks the protocol at this address."""
+        """Connects to a recommender that speaks the protocol at an address."""
         new_client = partial(connect, address, access)
         return cls(new_client(), connect=new_client, **more)
 
@@ -100,7 +100,7 @@ def launch(recommender: Recommender, log: Path, broker: Broker | None) -> Iterat
 
 
 def _environment(recommender: Recommender, broker: Broker | None) -> dict[str, str]:
-    """The SDK's own process gets Kafka's login; an image or a command only if the user says so."""
+    """Gives its variables. Kafka's login goes to an image or command only if the user says so."""
     given, variable = recommender.environment, ENVIRONMENT_VARIABLE
     environment = {name: value for name, value in given.items() if value is not None}
     if broker and broker.client and (recommender.kind == "model" or variable in given):
@@ -209,7 +209,7 @@ def _container(
         broker = replace(broker, recommender_bootstrap=INNER_BOOTSTRAP)
     with (
         run_container(recommender.target, environment, cpus, memory, broker, log) as container,
-        _explaining(f"{transport} on 0.0.0.0:$PORT ({PORT})", container.last_words),
+        _explaining(f"{transport} on 0.0.0.0:$PORT ({PORT})", container.log_ending),
     ):
         host, port = container.address()
         confinement = {"network": "isolated" if container.isolated else "open"}
@@ -225,14 +225,14 @@ def _container(
 
 
 @contextlib.contextmanager
-def _explaining(expected: str, last_words: Callable[[], str]) -> Iterator[None]:
+def _explaining(expected: str, log_ending: Callable[[], str]) -> Iterator[None]:
     """Adds what only the launcher knows to a failure of the conversation."""
     try:
         yield
     except NeverAnswered as failure:
         raise RunFailed(
             f"{failure.cause} It must serve {expected}. "
-            f"If it is slow to start, allow more with --startup-timeout.{last_words()}"
+            f"If it is slow to start, allow more with --startup-timeout.{log_ending()}"
         ) from None
     except RunFailed as failure:
-        raise RunFailed(f"{failure}{last_words()}") from None
+        raise RunFailed(f"{failure}{log_ending()}") from None

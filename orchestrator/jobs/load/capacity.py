@@ -57,7 +57,7 @@ class CapacitySearch(LoadRun):
 
     def _apply(self, context: RunContext, load: Load) -> None:
         def measure(rate: float | None) -> CapacityTrial:
-            """An invalid trial says nothing of the service, so it is repeated once."""
+            """Tries a rate, and once more if the trial is invalid."""
             trial = self._try(context, load, rate)
             return trial if trial.valid else self._try(context, load, rate)
 

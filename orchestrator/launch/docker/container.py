@@ -64,7 +64,7 @@ class Container:
         with contextlib.suppress(*ENGINE_ERRORS):
             self._record(self._container.stats(stream=False, one_shot=True))
 
-    def last_words(self) -> str:
+    def log_ending(self) -> str:
         """What may explain a failure of a container that still runs."""
         output = b""
         with contextlib.suppress(*ENGINE_ERRORS):
@@ -73,12 +73,12 @@ class Container:
         return f"{self._out_of_memory()}{indented(output[-_LAST_BYTES:])}"
 
     def _ending(self) -> ReplaybenchError:
-        words, state = self.last_words(), self._container.attrs["State"]
+        output, state = self.log_ending(), self._container.attrs["State"]
         if state["Running"]:
             return ReplaybenchError("Its container was removed, or the Docker engine stopped.")
         if state["OOMKilled"]:
-            return ReplaybenchError(f"The recommender was killed.{words}")
-        return exit_error(state["ExitCode"], words)
+            return ReplaybenchError(f"The recommender was killed.{output}")
+        return exit_error(state["ExitCode"], output)
 
     def _out_of_memory(self) -> str:
         if not self._container.attrs["State"]["OOMKilled"]:
