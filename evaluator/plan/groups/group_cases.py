@@ -73,7 +73,8 @@ def stream_cases(
     groups: list[FormedGroup], ratings: Log, is_first: Mask, steps: Steps, delay_ms: int
 ) -> pa.Table:
     rows_of = _rows_by_user(ratings, is_first, [group.members for group in groups])
-    popularity = _Popularity(ratings)
+    most_rated = max((sum(len(rows_of[m]) for m in each.members) for each in groups), default=0)
+    popularity = _Popularity(ratings, most_left_out=most_rated)
     cases = []
     for step, members, kind in groups:
         member_rows = [rows_of[member] for member in members.tolist()]
@@ -82,7 +83,7 @@ def stream_cases(
         published = int(published_by(ratings.time, steps.time[step], delay_ms))
         # The question may rest only on what was published; the truth excludes all earlier ratings.
         asked = popularity.top(published, leave_out=item[rows < published])
-        in_truth = ~np.isin(item, item[ratings.time[rows] < steps.time[step]])
+        in_truth = ~_among(item, item[ratings.time[rows] < steps.time[step]])
         raters = owners_of(np.array([len(own) for own in member_rows]))
         truth = raters[in_truth], item[in_truth], ratings.value[rows[in_truth]]
         cases.append(_case(step, kind, members, asked, truth, names_truth=False))
@@ -199,19 +200,25 @@ def _rows_by_user(ratings: Log, counted: Mask, groups: list[Ints]) -> dict[int, 
 
 
 class _Popularity:
-    """Counts the ratings of each item as the stream goes on."""
+    """Follows the most-rated items as the stream goes on. A tie goes to the older item."""
 
-    def __init__(self, ratings: Log) -> None:
-        self._item = ratings.item
+    def __init__(self, ratings: Log, most_left_out: int) -> None:
+        self._item, self._depth = ratings.item, GROUP_PREDICT_ITEMS + most_left_out
         self._counts = np.zeros(len(ratings.items), np.int64)
-        self._oldest_first = np.argsort(first_rows(ratings.item, len(ratings.items)), kind="stable")
+        self._first_rows = first_rows(ratings.item, len(ratings.items))
+        self._leaders: Ints = np.zeros(0, np.int64)
         self._counted = 0
 
     def top(self, published: int, leave_out: Ints) -> Ints:
-        new = self._item[self._counted : published]
-        self._counts += np.bincount(new, minlength=len(self._counts))
+        new, counts = np.unique(self._item[self._counted : published], return_counts=True)
+        self._counts[new] += counts
         self._counted = published
-        counts = self._counts.copy()
-        counts[leave_out] = 0
-        rated = self._oldest_first[counts[self._oldest_first] > 0]
-        return rated[np.argsort(-counts[rated], kind="stable")[:GROUP_PREDICT_ITEMS]]
+        # Counts only rise, so only an item with a new rating can join the leaders.
+        items = np.append(self._leaders, new[~_among(new, self._leaders)])
+        keys = self._first_rows[items] - self._counts[items] * len(self._item)
+        self._leaders = items[np.argsort(keys, kind="stable")[: self._depth]]
+        return self._leaders[~_among(self._leaders, leave_out)][:GROUP_PREDICT_ITEMS]
+
+
+def _among(codes: Ints, others: Ints) -> Mask:
+    return np.isin(codes, others, kind="table")
