@@ -98,15 +98,27 @@ class Borda(Strategy):
     needs = "order"
 
     def choose(self, opinions: Opinions, k: int) -> list[int]:
-        return opinions.best_by(np.sum(list(map(borda_points, opinions.scores)), axis=0), k)
+        means = opinions.mean_scores
+        if not (likely := best_first(means, k)):
+            return []
+        scores = np.where(np.isnan(opinions.scores), -np.inf, opinions.scores)
+        rising, (members, items) = np.sort(scores, axis=1), scores.shape
+        reached = sum(map(borda_points, scores[:, likely], rising), np.zeros(1)).min()
+        # With fewer points from one member, full points from the others would not reach that.
+        least = max(0, int(reached) - (members - 1) * (items - 1))
+        places = np.flatnonzero((scores >= rising[:, [least]]).all(axis=0) & ~np.isnan(means))
+        totals = sum(map(borda_points, scores[:, places], rising), np.zeros(1))
+        return [places.item(each) for each in best_first(totals, k, ties=means[places])]
 
 
-def borda_points(scores: Floats) -> Floats:
-    """An item without a score gets no points, and is beaten by all that have one."""
-    points, scored = np.zeros(len(scores)), ~np.isnan(scores)
-    _, level, sizes = np.unique(scores[scored], return_inverse=True, return_counts=True)
-    points[scored] = np.count_nonzero(~scored) + (sizes.cumsum() - (sizes + 1) / 2)[level]
-    return points
+def borda_points(scores: Floats, rising: Floats) -> Floats:
+    """The points for some of a member's scores, given all of theirs in rising order.
+
+    An item without a score has -inf. It gets no points, and is beaten by all that have one.
+    """
+    levels, level = np.unique(scores, return_inverse=True)
+    points = (rising.searchsorted(levels) + rising.searchsorted(levels, "right") - 1) / 2
+    return np.where(levels == -np.inf, 0.0, points)[level]
 
 
 def _mean_log(utilities: Floats) -> Floats:

@@ -16,6 +16,8 @@ from recommender_env.models.parts.parameters import whole_number
 
 _TIE = 1e-12
 """Gains that differ by less than this share are equal but for rounding."""
+_SLACK = 0.8
+"""How far below the gain that it expects EP-FuzzDA looks, so that it seldom has to look again."""
 
 
 class Fairness(Strategy):
@@ -47,27 +49,20 @@ class Fairness(Strategy):
 class Greedy(Strategy):
     """Adds the item of the greatest gain, again and again. A tie goes to the higher mean score."""
 
-    def worth(self, scores: Floats) -> Floats:
-        """What each item is worth to each member: never negative or NaN."""
-        raise NotImplementedError
-
     def gains(self, worth: Floats, listed: list[int]) -> Floats:
-        """What each item would add to those that are listed so far."""
+        """What each item would add to those listed so far, from its worth to each member."""
         raise NotImplementedError
 
-    def shortlist(self, opinions: Opinions, k: int) -> list[int]:
-        """The places that could be listed, in order of mean score."""
-        return best_first(opinions.mean_scores, len(opinions.items))
-
-    def choose(self, opinions: Opinions, k: int) -> list[int]:
-        places = self.shortlist(opinions, k)
-        worth = self.worth(opinions.scores.take(places, axis=1))
+    def pick(self, worth: Floats, k: int) -> tuple[list[int], float]:
+        """Up to k columns, which must be in order of mean score, and the least that one gained."""
         listed: list[int] = []
-        for _ in range(min(k, len(places))):
+        least = np.inf
+        for _ in range(min(k, worth.shape[1])):
             gains = self.gains(worth, listed)
             gains[listed] = -1
-            listed.append(int(np.argmax(gains >= gains.max() * (1 - _TIE))))
-        return [places[pick] for pick in listed]
+            least = min(least, greatest := gains.max())
+            listed.append(int(np.argmax(gains >= greatest * (1 - _TIE))))
+        return listed, least
 
 
 class Gfar(Greedy):
@@ -82,8 +77,10 @@ class Gfar(Greedy):
     def __init__(self, depth: int = 20) -> None:
         self.depth = whole_number("depth", depth, least=2)
 
-    def shortlist(self, opinions: Opinions, k: int) -> list[int]:
-        return opinions.contenders(opinions.scores, self.depth, k)
+    def choose(self, opinions: Opinions, k: int) -> list[int]:
+        places = opinions.contenders(opinions.scores, self.depth, k)
+        listed, _ = self.pick(self.worth(opinions.scores.take(places, axis=1)), k)
+        return [places[each] for each in listed]
 
     def worth(self, scores: Floats) -> Floats:
         """The chance of relevance: the item's share of the Borda points in the member's list."""
@@ -103,8 +100,18 @@ class Gfar(Greedy):
 class EpFuzzDa(Greedy):
     """Counts a member's utility only up to an equal share of the list's (Maleček and Peška)."""
 
-    def worth(self, scores: Floats) -> Floats:
-        return np.nan_to_num(self.utilities(scores))
+    def choose(self, opinions: Opinions, k: int) -> list[int]:
+        """No item gains more than its total utility, so those with too little are left out."""
+        worth, means = np.fmax(self.utilities(opinions.scores), 0), opinions.mean_scores
+        totals = np.where(np.isnan(means), np.nan, worth.sum(axis=0))
+        least_gain = totals[best_first(totals, k)].min(initial=np.inf)
+        while True:
+            least_total = _SLACK * least_gain
+            places = np.flatnonzero(totals >= least_total)
+            places = places[best_first(means[places], len(places))]
+            listed, least_gain = self.pick(worth.take(places, axis=1), k)
+            if least_gain * (1 - 2 * _TIE) >= least_total:
+                return [places.item(each) for each in listed]
 
     def gains(self, worth: Floats, listed: list[int]) -> Floats:
         received = worth[:, listed].sum(axis=1, keepdims=True)

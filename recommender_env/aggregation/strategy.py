@@ -25,7 +25,7 @@ class Opinions:
     """
 
     request: Question
-    items: list[str]
+    items: Sequence[str]
     rated: Callable[[str], list[str]]
     """The items that a member has rated so far, oldest first."""
     ask_scores: Callable[[], Floats]

@@ -48,8 +48,8 @@ class Bias(RatingRanker):
             ratings += self._offset(self.history.user_code(user), self.means.of_all(rated))
         return ratings.clip(*self.scale)
 
-    def rating_counts(self, items: Items) -> Floats:
-        return self.means.counts()[items.codes]
+    def rating_counts(self) -> Floats:
+        return self.means.counts()
 
     def _offset(self, user: int, rated_means: Floats) -> float:
         excess: float = self._user_totals[user] - rated_means.sum()

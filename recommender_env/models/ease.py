@@ -62,7 +62,7 @@ class Ease(TasteRanker):
         self._notes: list[str] = []
 
     def train(self) -> None:
-        counts = self.rating_counts(self.history.catalog())
+        counts = self.rating_counts()[: len(self.history.item_ids)]
         most_rated = (-counts).argsort(kind="stable")[: np.count_nonzero(counts)]
         self._covered = most_rated[: self.most_items]
         self._places = np.full(len(counts) + 1, UNKNOWN)

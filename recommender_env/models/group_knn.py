@@ -96,7 +96,7 @@ class GroupKnn(ItemKnn):
         scores = votes[items.codes] + self.group_trend * self.trending(items)
         if whole_catalog:
             scores[history.rated(group)] = np.nan
-        return [items.ids[place] for place in best_first(scores, request.k)]
+        return [items[place] for place in best_first(scores, request.k)]
 
     def _votes(self, asker: str, similarities: dict[str, float]) -> Floats:
         """For each code and -1, the similarities of the groups that chose it, over the highest."""

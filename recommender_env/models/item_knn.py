@@ -113,7 +113,8 @@ class ItemKnn(TasteRanker):
 
     def recommend(self, request: Recommend) -> Sequence[str]:
         """The list that `score` implies, without an array of the catalogue's size for each user."""
-        if not self.is_one_user_on_catalog(request):
+        members = self._begin_answer(request)
+        if len(members) > 1 or request.candidates is not None or self.asking_group:
             return super().recommend(request)
         rated = np.unique(self.history.rated(request.members[0]))
         return self._lists(np.array([0, len(rated)]), rated, request.k, by_weight=False)[0]

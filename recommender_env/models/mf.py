@@ -119,9 +119,9 @@ class MatrixFactorization(RatingRanker):
             ratings.append(_predict(self._overall, self._users, self._items, user, code))
         return ratings
 
-    def rating_counts(self, items: Items) -> Floats:
+    def rating_counts(self) -> Floats:
         self._make_room()
-        return self._counts[items.codes]
+        return self._counts
 
     def _make_room(self) -> None:
         """Give each code a belief. The spare last rows hold the prior, for the code -1."""

@@ -48,7 +48,7 @@ class NextItem(TasteRanker):
 
     def affinities(self, user: str) -> Floats:
         affinities = np.zeros(len(self.history.item_ids) + 1)
-        for age, item in enumerate(self._latest.get(self.history.user_code(user), ())):
+        for age, item in enumerate(self._latest[self.history.user_code(user)]):
             followers = np.array(self._followers[item][-MOST_FOLLOWERS:], dtype=np.intp)
             np.add.at(affinities, followers, self.decay**age / (len(followers) + DAMPING))
         return affinities

@@ -12,16 +12,16 @@ import numpy as np
 from recommender_env.aggregation import Floats, Strategy, best_first
 from recommender_env.models.parts.arrays import FEW, AtHand
 from recommender_env.models.parts.chart import Chart
-from recommender_env.models.parts.group_counts import GroupCounter
 from recommender_env.models.parts.means import ItemMeans
 from recommender_env.models.parts.parameters import number
+from recommender_env.models.parts.ranking import PopularityRanker
 from recommender_env.protocol import Predict, Recommend
 from recommender_env.sdk.history import UNKNOWN, Codes, Items
 
 _MANY = 4096
 
 
-class Popular(GroupCounter):
+class Popular(PopularityRanker):
     """Recommends the most-rated items, and predicts each item's damped mean rating.
 
     Args:
@@ -51,8 +51,11 @@ class Popular(GroupCounter):
                 if user in at_hand:
                     at_hand[user].add(codes[place])
 
+    def rating_counts(self) -> Floats:
+        return self._means.counts()
+
     def score(self, user: str, items: Items) -> Floats:
-        return self.counts_for_asker(items.codes, self._means.counts()[items.codes])
+        return self.counts_for_asker(items.codes)
 
     def predict(self, user: str, items: Items) -> Floats:
         return self._means.of_all(items.codes).clip(*self.scale)

@@ -77,8 +77,16 @@ class Trending(Bias):
 
     def trending(self, items: Items) -> Floats:
         """Each item's faded count, as a share of the highest. A real group gets the groups'."""
-        recent = self._recent_by_groups if self.asking_group else self.recent
-        return recent.weights(len(self.history.item_ids))[items.codes] / recent.top_weight
+        return self.popularities()[items.codes] / self._recent_for_asker().top_weight
+
+    def popularities(self) -> Floats:
+        return self._recent_for_asker().weights(len(self.history.item_ids))
+
+    def least_popularity(self, score: float) -> float:
+        return score * self._recent_for_asker().top_weight
+
+    def _recent_for_asker(self) -> FadingCounts:
+        return self._recent_by_groups if self.asking_group else self.recent
 
 
 class TasteRanker(Trending):
@@ -95,6 +103,12 @@ class TasteRanker(Trending):
     def affinities(self, user: str) -> Floats:
         """One for each item's code, and a last that is zero."""
         raise NotImplementedError
+
+    def favoured(self, user: str) -> Codes:
+        return (self.affinities(user) > 0).nonzero()[0]
+
+    def least_popularity(self, score: float) -> float:
+        return super().least_popularity(score / max(self.trend, 1.0))
 
     def score(self, user: str, items: Items) -> Floats:
         trending = self.trending(items)

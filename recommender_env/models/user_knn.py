@@ -3,25 +3,18 @@
 `parts/neighbours.py` has the method. It has no damping, so one neighbour can decide a prediction. A
 neighbour's correlation must be positive, and is 0 if either user's variance is.
 
-A request reads every rating of every item that the user has rated. A list for one user rates only
-the items that are popular enough to get into it, so `popularity=0` is slower.
+A request reads every rating of every item that the user has rated. A list rates only the items that
+are popular enough to get into it, so `popularity=0` is slower.
 """
-
-import math
-from collections.abc import Sequence
 
 import numpy as np
 
 from data_container.errors import InputError
-from recommender_env.aggregation import Floats, best_first
+from recommender_env.aggregation import Floats
 from recommender_env.models.bias import Bias
 from recommender_env.models.parts.neighbours import Neighbourhoods
 from recommender_env.models.parts.parameters import number, whole_number
-from recommender_env.protocol import Recommend
 from recommender_env.sdk.history import Codes, Items
-
-# A first guess at how far the last listed item's rating lies below the top, in widths of the scale.
-_USUAL_SHORTFALL = 0.4
 
 
 class UserKnn(Bias):
@@ -34,6 +27,8 @@ class UserKnn(Bias):
         popularity: The weight of an item's rating count in the ranking.
         max_events: The longest log that it accepts, since an answer's cost grows with the log.
     """
+
+    small_catalog = 0
 
     def __init__(
         self,
@@ -68,24 +63,3 @@ class UserKnn(Bias):
         if unheard.any():
             np.copyto(ratings, super().predict(user, items), where=unheard)
         return ratings.clip(*self.scale)
-
-    def recommend(self, request: Recommend) -> Sequence[str]:
-        """The list that `score` implies, from the items that are popular enough to get into it."""
-        history, user, k = self.history, request.members[0], request.k
-        weight, item_count = self.popularity * self.width, len(history.item_ids)
-        if not (self.is_one_user_on_catalog(request) and weight and 0 < k <= item_count):
-            return super().recommend(request)
-        counts = self.means.counts()[:item_count].copy()
-        counts[history.rated(user)] = -1
-        if (kth_count := np.partition(counts, -k)[-k]) < 0:
-            return super().recommend(request)
-        least = (kth_count + 1) * math.exp(-_USUAL_SHORTFALL / self.popularity) - 1
-        while True:
-            contenders = history.items_at((counts >= max(least, 0)).nonzero()[0])
-            scores = self.score(user, contenders)
-            best = best_first(scores, k)
-            # An item with fewer ratings than this would fall short even with the highest rating.
-            needed = math.exp((scores[best[-1]] - self.scale[1]) / weight) * 0.999 - 1
-            if needed >= least or least <= 0:
-                return [contenders[place] for place in best]
-            least = needed

@@ -31,7 +31,7 @@ class History:
         self.members: dict[str, list[str]] = {}
         """The latest members of each real group."""
         self._rated: list[array[int]] = []
-        self._catalog = Items([], self.item_codes)
+        self._catalog = self.items([])
 
     def add_user(self, user: str) -> int:
         code = self.user_codes.get(user)
@@ -101,35 +101,49 @@ class History:
         return [self.item_ids[code] for code in self.rated(user).tolist()]
 
     def items(self, ids: list[str]) -> "Items":
-        return Items(ids, self.item_codes)
+        return Items(self, ids=ids)
 
     def items_at(self, codes: Codes) -> "Items":
-        return Items([self.item_ids[code] for code in codes.tolist()], self.item_codes, codes)
+        """The items of some codes, which are in rising order."""
+        return Items(self, codes=codes)
 
     def catalog(self) -> "Items":
         """Every item so far, in the order of their codes."""
         if len(self._catalog) != len(self.item_ids):
-            ids = self.item_ids.copy()
-            self._catalog = Items(ids, self.item_codes, np.arange(len(ids)))
+            self._catalog = self.items_at(np.arange(len(self.item_ids)))
         return self._catalog
 
 
 class Items(Sequence[str]):
-    """Item ids, which a model that keeps arrays can also read as `codes`."""
+    """Item ids, which a model that keeps arrays can also read as `codes`.
 
-    def __init__(self, ids: list[str], known: dict[str, int], codes: Codes | None = None) -> None:
-        self.ids, self._known, self._codes = ids, known, codes
+    It is made from either, and works out the other only if that is read.
+    """
+
+    def __init__(
+        self, history: History, ids: list[str] | None = None, codes: Codes | None = None
+    ) -> None:
+        self._id_of, self._code_of = history.item_ids, history.item_codes
+        self._ids, self._codes = ids, codes
+
+    @property
+    def ids(self) -> list[str]:
+        if self._ids is None:
+            known, codes = self._id_of, self.codes
+            has_gaps = len(codes) and codes[-1] >= len(codes)
+            self._ids = [known[c] for c in codes.tolist()] if has_gaps else known[: len(codes)]
+        return self._ids
 
     @property
     def codes(self) -> Codes:
         """Each item's code, or -1 for an item that no event has named yet."""
         if self._codes is None:
-            codes = map(self._known.get, self.ids, repeat(UNKNOWN))
+            codes = map(self._code_of.get, self.ids, repeat(UNKNOWN))
             self._codes = np.fromiter(codes, np.intp, len(self.ids))
         return self._codes
 
     def __len__(self) -> int:
-        return len(self.ids)
+        return len(self.codes if self._ids is None else self._ids)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.ids)
@@ -139,4 +153,6 @@ class Items(Sequence[str]):
     @overload
     def __getitem__(self, index: slice) -> list[str]: ...
     def __getitem__(self, index: int | slice) -> str | list[str]:
+        if self._ids is None and not isinstance(index, slice):
+            return self._id_of[int(self.codes[index])]
         return self.ids[index]

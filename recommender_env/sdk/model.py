@@ -1,7 +1,6 @@
 """The class that a recommender written with the SDK extends."""
 
 from collections.abc import Callable, Sequence
-from itertools import compress
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -75,16 +74,14 @@ class Model:
 
     def recommend(self, request: Recommend) -> Sequence[str]:
         """The best-scoring candidates, or else the best-scoring items that no member has rated."""
-        history, members = self.history, self._begin_answer(request)
-        whole_catalog = request.candidates is None
-        items = history.catalog() if whole_catalog else history.items(request.candidates or [])
+        members = self._begin_answer(request)
+        if request.candidates is None:
+            return self._best_of_catalog(request, members)
+        items = self.history.items(request.candidates)
         if len(members) > 1:
-            opinions = self._opinions(request, items, unrated_only=whole_catalog)
-            return self.strategy.recommend(opinions, request.k)
+            return self.strategy.recommend(self._opinions(request, items), request.k)
         scores = _asked(self.score, members[0], items)
-        if whole_catalog:
-            return self._best_unrated(members[0], scores, request.k)
-        return [items.ids[place] for place in best_first(scores, request.k)]
+        return [items[place] for place in best_first(scores, request.k)]
 
     def score_batch(self, users: list[str], items: Items) -> npt.ArrayLike:
         """Optional: what `score` gives for each of many users, as a matrix with a row for each."""
@@ -144,6 +141,13 @@ class Model:
         by_scores = cls.overrides("score_batch") and not cls.overrides("recommend")
         return by_scores and stands_for(cls, "score_batch", "score", "predict")
 
+    def _best_of_catalog(self, request: Recommend, members: list[str]) -> Sequence[str]:
+        items = self.history.catalog()
+        if len(members) > 1:
+            opinions = self._opinions(request, items, unrated_only=True)
+            return self.strategy.recommend(opinions, request.k)
+        return self._best_unrated(members[0], _asked(self.score, members[0], items), request.k)
+
     def _best_unrated(self, user: str, scores: Floats, k: int) -> list[str]:
         scores[self.history.rated(user)] = np.nan
         ids = self.history.item_ids
@@ -161,21 +165,23 @@ class Model:
     def _knows_group(self, user: str) -> bool:
         return user in self.history.user_codes
 
+    def _rated_by_any(self, members: list[str]) -> Codes:
+        """What a list for those whom `_begin_answer` returned leaves out."""
+        group = [self.asking_group] if self.asking_group and len(members) > 1 else []
+        return np.concatenate([self.history.rated(each) for each in members + group])
+
     def _opinions(self, request: Question, items: Items, unrated_only: bool = False) -> Opinions:
+        """The members' opinions of some items. With `unrated_only`, those are the catalogue."""
         history, kept = self.history, np.ones(len(items), dtype=bool)
         if unrated_only:
-            for member in request.members:
-                kept[history.rated(member)] = False
-            if self.asking_group:
-                kept[history.rated(self.asking_group)] = False
+            kept[self._rated_by_any(request.members)] = False
 
         def table(ask: Callable[[str, Items], Scores]) -> Floats:
-            rows = np.stack([_asked(ask, member, items) for member in request.members])
-            return rows.compress(kept, axis=1)
+            return np.stack([_asked(ask, member, items)[kept] for member in request.members])
 
         return Opinions(
             request,
-            list(compress(items, kept.tolist())),
+            history.items_at(items.codes[kept]) if unrated_only else items,
             rated=history.rated_ids,
             ask_scores=lambda: table(self.score),
             ask_ratings=lambda: table(self.predict),

@@ -26,17 +26,22 @@ def with_room(table: Floats, codes: int) -> Floats:
 
 
 class Arrays(dict[int, "array[Any]"]):
-    """An array for each code, empty at first."""
+    """An array for each code, empty at first. Read it by `[code]` alone.
+
+    A copy shares the arrays with its original, until either asks for one and so gets its own.
+    """
 
     def __init__(self, typecode: str) -> None:
         self._typecode = typecode
+        self._shared: dict[int, array[Any]] = {}
 
     def __missing__(self, code: int) -> "array[Any]":
-        return self.setdefault(code, array(self._typecode))
+        return self.setdefault(code, array(self._typecode, self._shared.get(code, ())))
 
     def __deepcopy__(self, memo: object) -> Self:
         twin = type(self)(self._typecode)
-        twin.update({code: values[:] for code, values in self.items()})
+        twin._shared = self._shared = self._shared | self
+        self.clear()
         return twin
 
 

@@ -4,7 +4,6 @@ import numpy as np
 
 from recommender_env.aggregation import Floats
 from recommender_env.models.parts.arrays import with_room
-from recommender_env.protocol import Recommend
 from recommender_env.sdk.history import Codes
 from recommender_env.sdk.model import Model
 
@@ -19,18 +18,21 @@ class GroupCounter(Model):
 
     def learn_batch(self, users: Codes, items: Codes, values: Floats) -> None:
         if self.history.group_ids:
-            self._group_counts = with_room(self._group_counts, len(self.history.item_ids))
-            np.add.at(self._group_counts, items[self.history.by_groups(users)], 1.0)
+            np.add.at(self.group_counts(), items[self.history.by_groups(users)], 1.0)
 
-    def is_one_user_on_catalog(self, request: Recommend) -> bool:
-        """Begin an answer, and say whether it is the commonest kind, which may have a short cut."""
-        members = self._begin_answer(request)
-        return len(members) == 1 and request.candidates is None and self.asking_group is None
+    def rating_counts(self) -> Floats:
+        """How many ratings each item has had, for every code and -1."""
+        raise NotImplementedError
 
-    def counts_for_asker(self, items: Codes, counts: Floats) -> Floats:
-        """The items' `counts` or, if a real group asks, the groups' own with `counts` for ties."""
+    def group_counts(self) -> Floats:
+        """How many of those the real groups gave."""
+        self._group_counts = with_room(self._group_counts, len(self.history.item_ids))
+        return self._group_counts
+
+    def counts_for_asker(self, items: Codes) -> Floats:
+        """The items' rating counts or, if a real group asks, the groups' with those for ties."""
+        counts = self.rating_counts()[items]
         if self.asking_group is None:
             return counts
-        self._group_counts = with_room(self._group_counts, len(self.history.item_ids))
-        by_groups: Floats = self._group_counts[items] + counts / (counts + 1)
+        by_groups: Floats = self.group_counts()[items] + counts / (counts + 1)
         return by_groups

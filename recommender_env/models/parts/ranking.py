@@ -1,14 +1,83 @@
-"""How the models that predict ratings turn them into a ranking."""
+"""How the built-in models rank, without scoring the long tail of a large catalogue."""
+
+import math
+from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
-from recommender_env.aggregation import Floats
+from recommender_env.aggregation import Floats, Strategy, best_first
 from recommender_env.models.parts.group_counts import GroupCounter
 from recommender_env.models.parts.parameters import number
-from recommender_env.sdk.history import Items
+from recommender_env.protocol import Recommend
+from recommender_env.sdk.history import Codes, Items
+
+_FIRST_GUESS = 0.25
+"""The popularity that a listed item needs, as a share of that of the k-th most popular."""
+_ROUNDING = 1e-9
 
 
-class RatingRanker(GroupCounter):
+class PopularityRanker(GroupCounter):
+    """A model in which an item's popularity limits its score, unless a user's taste favours it.
+
+    A list is that of scoring every item, but only those that could get into it are scored.
+    """
+
+    small_catalog: ClassVar[int] = 10_000
+    """Up to this many items, scoring them all is quicker."""
+
+    def popularities(self) -> Floats:
+        """Each item's popularity with whoever asks, by code. By default, its rating count."""
+        return self.group_counts() if self.asking_group else self.rating_counts()
+
+    def least_popularity(self, score: float) -> float:
+        """What an item that is not favoured needs to reach this score. By default, that count."""
+        # A real group's counts have a fraction added, which breaks ties.
+        return score - 1 if self.asking_group else score
+
+    def favoured(self, user: str) -> Codes:
+        """The items that may score higher with this user than their popularity allows."""
+        return np.empty(0, np.intp)
+
+    def _best_of_catalog(self, request: Recommend, members: list[str]) -> Sequence[str]:
+        history, k = self.history, request.k
+        if len(history.item_ids) <= self.small_catalog or not self._can_skip_items(members):
+            return super()._best_of_catalog(request, members)
+        rated = self._rated_by_any(members)
+        popularities = self.popularities()[: len(history.item_ids)].copy()
+        popularities[rated] = np.nan
+        most_popular = best_first(popularities, k)
+        if not most_popular:
+            return []
+        least = _FIRST_GUESS * popularities[most_popular[-1]]
+        for user in {*members, self.asking_group or members[0]}:
+            popularities[self.favoured(user)] = np.inf
+        popularities[rated] = np.nan
+        while True:
+            contenders = history.items_at((popularities >= least).nonzero()[0])
+            scores = self.strategy.combine(np.array([self.score(m, contenders) for m in members]))
+            best = best_first(scores, k)
+            lowest = scores.item(best[-1])
+            needed = self.least_popularity(lowest - _ROUNDING * (1 + abs(lowest)))
+            if needed >= least or least <= 0 or len(best) < k:
+                return [contenders[place] for place in best]
+            least = needed
+
+    def _can_skip_items(self, members: list[str]) -> bool:
+        """Whether the list goes by scores that `least_popularity` is true of, unlike a subclass's.
+
+        A strategy that only combines gives no item more than its highest member's score.
+        """
+        strategy = type(self.strategy)
+        combines = strategy.choose is Strategy.choose and strategy.recommend is Strategy.recommend
+        is_built_in = all(
+            method.__module__.startswith("recommender_env.models.")
+            for method in (self.score, self.predict)
+        )
+        return is_built_in and (combines or len(members) == 1)
+
+
+class RatingRanker(PopularityRanker):
     """Ranks by predicted rating plus `popularity` × the scale's width × log(1 + rating count).
 
     The predicted rating alone, which `popularity=0` gives, favours items that a handful of
@@ -22,12 +91,14 @@ class RatingRanker(GroupCounter):
         self.width = (high - low) or 1.0
         self._last_counts, self._last_logs = np.zeros((2, 0))
 
-    def rating_counts(self, items: Items) -> Floats:
-        """How many ratings each item has had."""
-        raise NotImplementedError
+    def least_popularity(self, score: float) -> float:
+        weight, lacking = self.popularity * self.width, score - self.scale[1]
+        if lacking <= 0 or not weight:
+            return 0.0
+        return super().least_popularity(math.expm1(lacking / weight))
 
     def score(self, user: str, items: Items) -> Floats:
-        counts = self.counts_for_asker(items.codes, self.rating_counts(items))
+        counts = self.counts_for_asker(items.codes)
         scores: Floats = self.popularity * self.width * self._logs(counts)
         scores += np.asarray(self.predict(user, items))
         return scores

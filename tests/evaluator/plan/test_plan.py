@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from data_container.errors import InputError
 from data_container.load import load
 from evaluator.plan.build import make_plan
+from evaluator.plan.groups import group_cases
 from evaluator.plan.settings import PlanSettings
 from tests.support.logs import events_of, random_rows, rating_rows
 from tests.support.running import small_plan
@@ -62,8 +63,11 @@ def test_each_user_in_a_step_is_asked_for_a_list_before_anyone_is_asked_for_rati
     assert all(sorted(r["items"]) == sorted(expected[r["time"], *r["members"]]) for r in asked)
 
 
-@pytest.mark.parametrize("delay_ms", [0, 20_000])
-def test_groups_are_eligible_distinct_and_asked_about_the_most_rated_items(delay_ms):
+@pytest.mark.parametrize(("delay_ms", "most"), [(0, 1000), (20_000, 1000), (0, 5)])
+def test_groups_are_eligible_distinct_and_asked_about_the_most_rated_items(
+    delay_ms, most, monkeypatch
+):
+    monkeypatch.setattr(group_cases, "GROUP_PREDICT_ITEMS", most)
     rows = random_rows(count=3000, users=25, items=2500)
     requests = requests_of(small_plan(rows, group_count=10, delay_ms=delay_ms))
     lists = [r for r in requests if r["group"] and r["operation"] == "recommend"]
@@ -78,7 +82,7 @@ def test_groups_are_eligible_distinct_and_asked_about_the_most_rated_items(delay
         out = [row for row in rows if row[2] + max(delay_ms, 1) <= now]
         rated = {row[1] for row in out if row[0] in members}
         counts = Counter(row[1] for row in out if row[1] not in rated)
-        expected = sorted(counts.values(), reverse=True)[:1000]
+        expected = sorted(counts.values(), reverse=True)[:most]
         assert [counts[item] for item in request["items"]] == expected
 
 

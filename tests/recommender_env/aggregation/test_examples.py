@@ -50,8 +50,9 @@ def test_the_plain_functions_take_a_table_and_pass_over_gaps():
 
 
 def test_borda_shares_the_points_of_tied_items():
-    assert borda_points(np.array(TEN[0], float)).tolist() == [8, 1, 0, 2.5, 8, 6, 2.5, 4.5, 8, 4.5]
-    assert borda_points(np.array([np.nan, -3, 7])).tolist() == [0, 1, 2]
+    scores, gaps = np.array(TEN[0], float), np.array([-np.inf, -np.inf, -3, 7])
+    assert borda_points(scores, np.sort(scores)).tolist() == [8, 1, 0, 2.5, 8, 6, 2.5, 4.5, 8, 4.5]
+    assert borda_points(gaps, gaps).tolist() == [0, 0, 2, 3]
 
 
 def test_members_pick_there_and_back_in_an_order_that_the_seed_draws():
