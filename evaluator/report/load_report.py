@@ -12,7 +12,7 @@ from evaluator.report.document import Axis, Block, Cell, Column, Figure, Row, Se
 from evaluator.report.text import slug
 from evaluator.store.live_windows import last_windows
 from evaluator.store.run import Run
-from evaluator.store.summary import Capacity, CapacityTrial, Slowdown
+from evaluator.store.summary import Capacity, CapacityTrial, Slowdown, look_up
 
 _LISTS = "latency_ms_by_request.user_recommend.p99"
 _MOST_WINDOWS, _MOST_TICKS = 360, 5
@@ -26,6 +26,8 @@ def load_curves(runs: Sequence[Run]) -> list[Section]:
         if lines := _lines(runs, by):
             paths = [glossary.metric_path("user", name) for name in (f"ndcg@{runs[0].k}", "rmse")]
             paths += [_LISTS, "staleness.events.p99"]
+            summaries = [run.summary for line in lines.values() for run in line.values()]
+            paths = [p for p in paths if any(look_up(each, p) is not None for each in summaries)]
             plots = (_against_load(lines, path, by, unit) for path in paths)
             table = _load_table(lines, [*paths, "requests.failed", "requests.late"], unit)
             blocks: list[Block] = [table, *(plot for plot in plots if plot.series)]

@@ -64,6 +64,6 @@ class Distribution:
         """Pairs of nines (2 is the 99th percentile) and the value there, as far as the largest."""
         if not (size := self.size):
             return []
-        nines = np.arange(np.ceil(np.log10(size) * _POINTS_PER_NINE) + 1) / _POINTS_PER_NINE
+        nines = np.arange(np.floor(np.log10(size) * _POINTS_PER_NINE) + 2) / _POINTS_PER_NINE
         larger = np.minimum(size // 10**nines, size - 1).astype(np.int64)
         return list(zip(nines.tolist(), self.at_ranks(size - larger), strict=True))

@@ -209,7 +209,7 @@ def _crowd(axes: Axes, x: Floats, y: Floats) -> Line2D:
 
 def _set_axis(axes: Axes, drawn: DrawnAxis, axis: Axis, categories: list[str]) -> None:
     is_x = drawn is axes.xaxis
-    drawn.set_label_text(one_line(axis.label))
+    drawn.set_label_text(one_line(axis.label) if is_x else _wrap(axis.label, 30))
     if axis.reference is not None:
         (axes.axvline if is_x else axes.axhline)(axis.reference, color=_FAINT, linewidth=1)
     if categories:

@@ -72,6 +72,11 @@ def test_a_histogram_never_understates_and_is_within_a_thousandth(values):
         assert exact * (1 - 1e-9) <= counted[name] <= exact * (1.001 + 1e-9)
 
 
+@pytest.mark.parametrize("size", [1, 10, 99, 100, 1000])
+def test_a_latency_curve_ends_at_the_slowest_request(size):
+    assert Distribution.of(np.arange(size) + 1.0).curve()[-1][1] == size
+
+
 @pytest.mark.parametrize("connections", [1, 64])
 def test_a_stall_shows_in_the_percentiles(connections):
     simulation = Simulation(Scripted(), lambda _, body: 1000 if b'"id":"300"' in body else 0.1)

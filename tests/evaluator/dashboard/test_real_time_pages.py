@@ -55,6 +55,21 @@ def test_runs_at_several_rates_give_a_curve_for_each_recommender(runs, tmp_path,
     assert "All lists" in get("/runs/popular100/speed")
 
 
+def test_curves_have_no_empty_column_and_their_long_label_is_wrapped(runs, tmp_path):
+    paced = [
+        copied(runs["popular"], tmp_path / str(rate), pace=msgspec.to_builtins(Pace(rate=rate)))
+        for rate in (100, 900)
+    ]
+    for run in paced:
+        run.summary.metrics["user"]["rmse"] = None
+    table, _, latency = load_curves(paced)[0].blocks
+    assert [column.label for column in table.columns][2:4] == [
+        "nDCG@10",
+        "Latency p99 of users' lists, ms",
+    ]
+    assert ">ms (log scale)<" in to_svg(latency, compare(paced))
+
+
 def test_curves_at_two_deadlines_are_named_by_them_and_by_no_rate(runs, tmp_path):
     paces = [Pace(rate=rate, deadline_ms=ms) for ms in (50, 500) for rate in (100, 900)]
     paced = [
