@@ -127,7 +127,7 @@ def _requests(draft: Draft, cases: pa.Table, published: Ints, case: Ints, task: 
             "members": _named(cases["members"], log.users).take(case),
             "group": pc.if_else(cases["group_kind"].is_valid(), labels, None).take(case),
             "group_kind": cases["group_kind"].take(case),
-            "items": _named(cases["items"], log.items).take(pa.array(case, mask=~predicts)),
+            "items": _named(cases["items"].take(pa.array(case, mask=~predicts)), log.items),
             "names_truth": predicts & cases["names_truth"].to_numpy()[case],
             "candidates": _named(cases["candidates"], log.items).take(
                 pa.array(case, mask=predicts)

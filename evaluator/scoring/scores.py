@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from data_container.support.arrays import (
     first_rows,
     owners_of,
     places_of,
+    side_by_side,
     unpack,
 )
 from data_container.support.batches import batches_of
@@ -54,11 +55,11 @@ class Scores:
     ) -> None:
         self.requests, self.scoring, self._slices = requests, scoring, additions.slices
         self._batches = batches_of(requests)
-        metrics = _accuracy, beyond_accuracy, *additions.metrics
-        parts = [
-            {name: own for each in metrics for name, own in each(requests[batch], scoring).items()}
-            for batch in self._batches
-        ]
+        batches = [requests[batch] for batch in self._batches]
+        parts = list(side_by_side(partial(_observations, scoring=scoring), batches))
+        for part, batch in zip(parts, batches, strict=True):
+            for added in additions.metrics:
+                part |= added(batch, scoring)
         self.observations = {name: joined([part[name] for part in parts]) for name in parts[0]}
         self.observations |= satisfaction(requests, scoring) | _fallback_share(requests)
         self._is_list = equals(requests["operation"], "recommend")
@@ -79,6 +80,12 @@ class Scores:
         self._lists_in_whole_run: dict[tuple[bool, bool], Floats] = {}
         self._has_truth = scored_lists(requests)
         self._has_relevant = self.observations[f"ndcg@{max(scoring.k)}"].count > 0
+        self._is_scored = {name: each.count > 0 for name, each in self.observations.items()}
+        self._needs_relevant = {
+            name: not np.any(is_scored & ~self._has_relevant)
+            for name, is_scored in self._is_scored.items()
+        }
+        """Whether each metric scores only the lists that have a relevant item."""
 
     def _count_lists(self, relevant_only: bool, session_starts_only: bool) -> Floats:
         """Counts each sampled subject's lists in the whole run, asked or not."""
@@ -92,10 +99,6 @@ class Scores:
             counted &= is_relevant(tops.to_numpy(), self.scoring)
         return self._by_subject(request[counted], steps[counted])
 
-    def _needs_relevant(self, metric: str) -> bool:
-        """Whether a metric scores only the lists that have a relevant item."""
-        return not self.observations[metric].count[~self._has_relevant].any()
-
     def _can_estimate(self, metric: str, segment: str) -> bool:
         """Whether it is known how many requests each subject's mean is over in the whole run.
 
@@ -104,7 +107,7 @@ class Scores:
         rows = self.scored_rows(metric, self.segments[segment] & self._is_sampled)
         if self.observations[metric].pooled or not len(rows):
             return True
-        lists = self._has_relevant if self._needs_relevant(metric) else self._has_truth
+        lists = self._has_relevant if self._needs_relevant[metric] else self._has_truth
         if segment == SESSION_START:
             lists = lists & self.segments[segment]
         is_scored = np.bincount(self._subject[rows], minlength=self._subjects) > 0
@@ -153,7 +156,7 @@ class Scores:
         return {f"{name}_of_{size}": rows & (self._sizes == size) for size in sizes}
 
     def scored_rows(self, metric: str, selected: Mask) -> Ints:
-        return np.flatnonzero(selected & (self.observations[metric].count > 0))
+        return np.flatnonzero(selected & self._is_scored[metric])
 
     def estimate(self, metric: str, selected: Mask, segment: str | None = None) -> Estimate | None:
         """Estimates a metric over some requests. From a sample, it is the whole run's.
@@ -161,34 +164,39 @@ class Scores:
         If they are a `segment`, it is None where a sample has no estimate. If not, a sampled
         subject weighs as much as the share of its lists that is selected.
         """
-        if segment and not self._can_estimate(metric, segment):
+        observed, rows = self.observations[metric], self.scored_rows(metric, selected)
+        if not len(rows) or (segment and not self._can_estimate(metric, segment)):
             return None
-        kind = self._needs_relevant(metric), segment == SESSION_START
+        kind = self._needs_relevant[metric], segment == SESSION_START
         if (lists := self._lists_in_whole_run.get(kind)) is None:
             lists = self._lists_in_whole_run[kind] = self._count_lists(*kind)
-        observed, rows = self.observations[metric], self.scored_rows(metric, selected)
-        if not (found := self._mean(observed, observed.total, rows, lists)):
+        mean = self._mean_over(observed, rows, lists)
+        if not (found := mean(observed.total)):
             return None
-        alternatives = (self._mean(observed, total, rows, lists) for total in observed.alternatives)
-        found = replace(found, alternatives=tuple(filter(None, alternatives)))
-        check = observed.check
-        if check and (predicted := self._mean(observed, check.total, rows, lists)):
+        if observed.alternatives:
+            found = replace(
+                found, alternatives=tuple(filter(None, map(mean, observed.alternatives)))
+            )
+        if (check := observed.check) and (predicted := mean(check.total)):
             correction = check.error[rows].sum() / (check.ratings[rows].sum() + _CHECK_DAMPING)
             found = replace(found, check=predicted.value + float(correction))
         return found
 
-    def _mean(
-        self, observed: Observation, total: Floats, rows: Ints, lists: Floats
-    ) -> Estimate | None:
-        totals, weights = (
-            self._by_subject(rows, column[rows] * self._weight[rows])
-            for column in (total, observed.count)
-        )
+    def _mean_over(
+        self, observed: Observation, rows: Ints, lists: Floats
+    ) -> Callable[[Floats], Estimate | None]:
+        """Gives the function that estimates the mean of any of an observation's totals."""
+        count, weight = observed.count[rows], self._weight[rows]
+        divisor = np.ones(1)
         if not observed.pooled:
-            scored = self._by_subject(rows, observed.count[rows])
-            lists = np.maximum(np.maximum(scored, lists), 1)
-            totals, weights = totals / lists, weights / lists
-        return estimate(totals, weights, self._membership, observed.root)
+            divisor = np.maximum(np.maximum(self._by_subject(rows, count), lists), 1)
+        weights = self._by_subject(rows, count * weight) / divisor
+
+        def mean(total: Floats) -> Estimate | None:
+            totals = self._by_subject(rows, total[rows] * weight) / divisor
+            return estimate(totals, weights, self._membership, observed.root)
+
+        return mean
 
     def counts(self, selected: Mask) -> dict[str, int]:
         """How many subjects were asked, and how many lists and ratings were scored."""
@@ -199,37 +207,51 @@ class Scores:
             "ratings": int(self.observations["rmse"].count[selected].sum()),
         }
 
-    def exposure(self, k: int, selected: Mask) -> dict[str, float | None]:
-        """Measures how the first k places of some lists are spread over the catalogue.
+    def exposure(self, k: int) -> dict[str, dict[str, float | None]]:
+        """Measures, by segment, how the first k places of lists are spread over the catalogue.
 
         That changes with the number of lists, so a sample of them has no estimate of it.
         """
-        selected, size = selected & self._is_list, self.scoring.catalog_size
-        has_raters = "raters" in self.requests.column_names
-        found: dict[str, float | None] = {f"catalog_coverage@{k}": None, f"gini@{k}": None}
-        if not selected.any() or self._is_sampled[selected].any():
-            return found
-        lists = self.requests.select(["answer_items", "in_catalog", *["raters"] * has_raters])
-        shown, counts = pa.array([], pa.string()), np.zeros(0, np.int64)
-        for batch in self._batches:
-            part = lists[batch].filter(selected[batch])
+        coverage, spread, size = f"catalog_coverage@{k}", f"gini@{k}", self.scoring.catalog_size
+        lists = {name: rows & self._is_list for name, rows in self.segments.items()}
+        found: dict[str, dict[str, float | None]]
+        found = {name: dict.fromkeys([coverage, spread]) for name in lists}
+        lists = {
+            n: rows for n, rows in lists.items() if rows.any() and not self._is_sampled[rows].any()
+        }
+        for name, (listed, counted) in self._times_listed(k, lists).items():
+            found[name][coverage] = int(np.count_nonzero(listed)) / size
+            if "raters" in self.requests.column_names:
+                found[name][spread] = gini(counted[listed > 0], k * int(lists[name].sum()), size)
+        return found
+
+    def _times_listed(self, k: int, selections: dict[str, Mask]) -> dict[str, Ints]:
+        """For each selection, how often each item is in a first k: in all, and where it counts."""
+        found = dict.fromkeys(selections, np.zeros((2, 0), np.int64))
+        shown = pa.array([], pa.string())
+        for batch in self._batches if selections else ():
+            part = self.requests[batch]
             lengths, items = unpack(part["answer_items"])
             in_catalog = unpack(part["in_catalog"])[1].to_numpy(zero_copy_only=False)
-            kept = in_catalog & (places_of(lengths) < k)
+            kept = counts = in_catalog & (places_of(lengths) < k)
+            if "raters" in part.column_names:
+                counts = unpack(part["raters"])[1].is_valid().to_numpy(zero_copy_only=False)
             # The items so far come first, so that they keep their codes.
             listed = pa.concat_arrays([shown, items.filter(kept)]).dictionary_encode()
-            codes, shown = listed.indices[len(shown) :], listed.dictionary
-            counts = np.pad(counts, (0, len(shown) - len(counts)))
-            if has_raters:
-                counted = codes.filter(unpack(part["raters"])[1].is_valid().filter(kept))
-                counts += np.bincount(counted.to_numpy(), minlength=len(shown))
-        found[f"catalog_coverage@{k}"] = len(shown) / size
-        found[f"gini@{k}"] = gini(counts, k * int(selected.sum()), size) if has_raters else None
+            codes, shown = listed.indices[len(shown) :].to_numpy(), listed.dictionary
+            request, counts = owners_of(lengths)[kept], counts[kept]
+            for name, selected in selections.items():
+                own = selected[batch][request]
+                times = np.array(
+                    [np.bincount(codes[each], None, len(shown)) for each in (own, own & counts)]
+                )
+                times[:, : found[name].shape[1]] += found[name]
+                found[name] = times
         return found
 
 
-def _accuracy(requests: pa.Table, scoring: Scoring) -> dict[str, Observation]:
-    return Observer(requests, scoring).observations()
+def _observations(requests: pa.Table, scoring: Scoring) -> dict[str, Observation]:
+    return Observer(requests, scoring).observations() | beyond_accuracy(requests, scoring)
 
 
 def _fallback_share(requests: pa.Table) -> dict[str, Observation]:

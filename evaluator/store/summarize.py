@@ -4,7 +4,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from data_container.support.arrays import Mask
 from evaluator.scoring.list_notes import notes_on_lists
 from evaluator.scoring.scores import Scores
 from evaluator.store.manifest import Manifest
@@ -18,7 +17,10 @@ def summarize(manifest: Manifest, requests: pa.Table, scores: Scores | None = No
     """The scores and timings of some requests. `scores` saves scoring them a second time."""
     scores = scores or Scores(requests, manifest.scoring)
     segments = scores.segments
-    accuracy = {name: _accuracy(scores, name, rows) for name, rows in segments.items()}
+    accuracy = {name: _accuracy(scores, name) for name in segments}
+    for k in scores.scoring.k:
+        for name, figures in scores.exposure(k).items():
+            accuracy[name][0].update(figures)
     summary = summarize_requests(manifest, requests)
     summary.notes += notes_on_lists(requests, manifest.scoring)
     summary.metrics = {name: figures for name, (figures, _) in accuracy.items()}
@@ -34,13 +36,11 @@ def summarize(manifest: Manifest, requests: pa.Table, scores: Scores | None = No
     return summary
 
 
-def _accuracy(scores: Scores, segment: str, rows: Mask) -> tuple[dict[str, Any], dict[str, Any]]:
+def _accuracy(scores: Scores, segment: str) -> tuple[dict[str, Any], dict[str, Any]]:
     figures: dict[str, Any] = dict.fromkeys(_ALWAYS_PRESENT)
     intervals: dict[str, Any] = {}
     for name, found in scores.estimates[segment].items():
         figures[name] = found.value if found else None
         observed = scores.observations[name]
         intervals[name] = found.interval(observed.lowest, observed.highest) if found else None
-    for k in scores.scoring.k:
-        figures |= scores.exposure(k, rows)
     return figures, intervals

@@ -38,7 +38,9 @@ _OUT_OF_MEMORY = (
     "--max-requests or --k."
 )
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    cls=PlainGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
 study_app = typer.Typer(cls=PlainGroup, no_args_is_help=True)
 app.add_typer(study_app, name="study", help="Run a whole experiment, and save its report.")
 for module in _COMMANDS:

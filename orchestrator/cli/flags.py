@@ -39,9 +39,17 @@ class PlainGroup(TyperGroup):
         return _without_types(super().get_params(ctx))
 
 
+class _AsTyped:
+    """Stands for Typer's check that text is text, for which it would import Pydantic."""
+
+    def coerce(self, value: Any, **where: Any) -> Any:
+        return value
+
+
 def _without_types(parameters: list[Any]) -> list[Any]:
     for each in parameters:
-        # Typer has no setting for this.
+        # Typer has no settings for these.
+        vars(each)["get_runtime_param"] = _AsTyped
         if isinstance(each, TyperArgument) or each.metavar is None:
             vars(each)["display_type_rich"] = lambda ctx: None
     return parameters

@@ -9,6 +9,8 @@ from orchestrator.config.run_config import RunConfig
 
 def run(config: RunConfig, gating: GateOptions, as_json: Json = False) -> None:
     """Replay a data set to recommenders, and score their answers."""
+    from data_container.support.imports import begin_import, keep_arrow_from_importing_pandas
+    from evaluator.scoring.jackknife import DISTRIBUTIONS
     from evaluator.store.run import open_run
     from orchestrator import messages
     from orchestrator.cli import tables, terminal
@@ -17,8 +19,11 @@ def run(config: RunConfig, gating: GateOptions, as_json: Json = False) -> None:
     from orchestrator.launch.configured import broker_of
 
     recommenders, opening = recommenders_of(config), broker_of(config.kafka, config.config)
+    if all(each.is_built_in or each.transport != "inprocess" for each in recommenders):
+        keep_arrow_from_importing_pandas()
     gates = gating.prepare(config.runs_dir)
     with opening as broker:
+        begin_import(DISTRIBUTIONS)
         plan = config.make_plan(config.plan_settings())
         gates.admit(plan.data, plan.facts)
         messages.say(tables.describe_plan(plan.data, plan.facts, plan.schedule.scale is not None))

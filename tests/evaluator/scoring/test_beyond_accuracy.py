@@ -91,7 +91,7 @@ def plain_figures(rows, plan, requests, k):
 def figures(scores, segment, k):
     found = scores.estimates[segment]
     names = [name for metric in METRICS if (name := f"{metric}@{k}") in found]
-    gini = scores.exposure(k, scores.segments[segment])[f"gini@{k}"]
+    gini = scores.exposure(k)[segment][f"gini@{k}"]
     return {name: found[name].value for name in names} | {f"gini@{k}": gini}
 
 
@@ -168,7 +168,7 @@ def test_samples_estimate_the_whole_run_also_at_session_starts():
         scores = scores_of(
             plan, lambda _: ["0", "1", "2"] if next(members)[0] in heavy else ["0", "20", "25"]
         )
-        gini = scores.exposure(3, scores.segments["user"])["gini@3"]
+        gini = scores.exposure(3)["user"]["gini@3"]
         assert (gini is None) == bool(settings)
         return [
             scores.estimates[segment][f"{metric}@3"]
