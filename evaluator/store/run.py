@@ -157,7 +157,7 @@ class _KilledFolder(RunFolder):
             in_catalog = lists_of(lengths, pc.is_in(items, self.table(CATALOG)["item"]))
             # Only the data could tell what had been rated already.
             listed = pa.table({"in_catalog": in_catalog, "already_rated": pa.nulls(len(lengths))})
-            asked = planned.take(pc.index_in(answered["id"], planned["id"]))
+            asked = planned.take(pc.index_in(answered["id"], planned["id"]).fill_null(-1))
             self._requests = in_schema(side_by_side(asked, answered, listed))
 
     def has(self, name: str) -> bool:

@@ -42,6 +42,10 @@ from orchestrator.runner.recorder import Recorder
 
 KEPT_REQUESTS = 20_000
 """A window ends early at this many requests, and the run's summary is of the latest as many."""
+_ONLY_RATINGS = (
+    "A live run scores ratings, and only forwards interactions. To score clicks, write them as "
+    "ratings of 1, and give --scale 0,1 --tasks recommend."
+)
 
 
 @dataclass(frozen=True)
@@ -160,6 +164,8 @@ class LiveRun:
         rows = self._ask(step)
         self._forward(records.with_records(interactions))
         totals = self._totals
+        if not totals.requests + len(rows) and any(each.type == "interaction" for each in sound):
+            self._context.recorder.note(_ONLY_RATINGS)
         totals.events += len(sound)
         totals.requests += len(rows)
         totals.ratings_scored += sum(len(row["truth_items"]) for row in rows if row["items"])

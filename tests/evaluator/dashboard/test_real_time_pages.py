@@ -148,6 +148,15 @@ def test_a_live_run_of_lists_shows_its_failures_and_no_ratings(tmp_path, get):
     assert "keeps no copy of its stream" in get(f"{page}/requests/1")
 
 
+def test_a_live_run_of_interactions_says_why_it_scores_nothing(tmp_path):
+    click = {"type": "interaction", "time": 1, "user": "u", "item": "i", "kind": "view"}
+    (data := tmp_path / "clicks.jsonl").write_text(
+        "".join(json.dumps(click | {"time": time}) + "\n" for time in range(5))
+    )
+    options = "--scale", "0,1", "--from-start", "--duration", 3, "--runs-dir", tmp_path
+    assert "write them as ratings of 1" in cli("live", data, "-r", "popular", *options).stdout
+
+
 @pytest.mark.parametrize("kind", ["run", "live"])
 @pytest.mark.parametrize("is_rated", [False, True])
 def test_without_the_data_only_ratings_have_a_truth_column(kind, is_rated, tmp_path, get):
