@@ -21,3 +21,11 @@ class Columns(NamedTuple):
     """For each rating, its place in `user_ids` and in `item_ids`."""
     values: npt.NDArray[np.float64]
     times: npt.NDArray[np.signedinteger[Any]]
+
+
+class Counts(NamedTuple):
+    """For each of some places in a stream: the ratings before it, and the ids named before it."""
+
+    ratings: npt.NDArray[np.intp]
+    users: npt.NDArray[np.intp]
+    items: npt.NDArray[np.intp]

@@ -8,12 +8,12 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from data_container.events.columns import Columns
+from data_container.events.columns import Columns, Counts
 from data_container.events.encode import LineWriter
 from data_container.limits import MAX_CHUNK
 from data_container.log.hashing import derive_seed, mix
 from data_container.log.log import ALWAYS, Log, Records
-from data_container.support.arrays import Hashes, Ints, first_rows, run_starts, unpack
+from data_container.support.arrays import Hashes, Ints, Mask, first_rows, run_starts, unpack
 
 _BLOCK = 1 << 14
 
@@ -101,6 +101,24 @@ class Stream:
         values = log.value[rated] if kinds is None else np.ones(np.count_nonzero(rated))
         ratings = users[rated], items[rated], values, log.time[rated]
         return Columns(stop - start, user_ids, item_ids, *ratings)
+
+    def counts_before(self, places: Ints) -> Counts:
+        """What precedes each of these places, in a log that has no real groups."""
+        log, is_user = self.log, self._is_user_record
+        rows = places - np.searchsorted(self._record_places, places)
+        return Counts(
+            rows - np.searchsorted(np.flatnonzero(~log.is_rating), rows),
+            np.searchsorted(self._first_namings(log.user, len(log.users), is_user), places),
+            np.searchsorted(self._first_namings(log.item, len(log.items), ~is_user), places),
+        )
+
+    def _first_namings(self, codes: Ints, count: int, records: Mask) -> Ints:
+        """The places of the events that name each id first, in order."""
+        rows = first_rows(codes, count)
+        record_rows = self._record_places - np.arange(len(self._record_places))
+        places = rows + np.searchsorted(record_rows, rows, "right")
+        np.minimum.at(places, self._record_subjects[records], self._record_places[records])
+        return np.sort(places)
 
     def _write_block(self, number: int) -> None:
         start, stop = number * _BLOCK, min((number + 1) * _BLOCK, len(self))

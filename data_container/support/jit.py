@@ -9,15 +9,15 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
-def compiled(function: Callable[P, R]) -> Callable[P, R]:
-    """Compile on the first call, and keep the machine code on disk for later processes.
+def compiled(function: Callable[P, R], signature: object = None) -> Callable[P, R]:
+    """Compiles on the first call, or now for a signature, and keeps the machine code on disk.
 
     Numba keeps it beside the source or, if that is read-only, in the user's cache.
     """
     kernel: Callable[P, R]
     try:
-        kernel = numba.njit(cache=True, nogil=True)(function)
+        kernel = numba.njit(signature, cache=True, nogil=True)(function)
     except RuntimeError:
         # Neither can be written to, as in a container whose user has no home.
-        kernel = numba.njit(nogil=True)(function)
+        kernel = numba.njit(signature, nogil=True)(function)
     return kernel

@@ -116,7 +116,7 @@ def judge_speed(run: Run, baseline: Run, allowed: float) -> Verdict:
             return Verdict("is inconclusive", problem)
     theirs, ours = _timed(baseline), _timed(run)
     if not (len(theirs) and len(ours)):
-        problem = "lists answered in batches have no latency. Use --transport http or zmq."
+        problem = "requests answered in batches have no latency. Use --transport http or zmq."
         return Verdict("is inconclusive", problem)
     _, *rows = np.intersect1d(theirs["id"], ours["id"], return_indices=True)
     before, after = (

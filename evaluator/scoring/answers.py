@@ -63,18 +63,11 @@ class Answers:
         if len(self._waiting) == _BATCH:
             self._pack()
 
-    def add_batch(
-        self,
-        ids: pa.ChunkedArray,
-        scheduled_s: float,
-        lists: pa.Array,
-        seen: int,
-        used_fallback: list[bool],
-    ) -> None:
-        """Adds lists that were answered all at once, and so have no latency of their own."""
+    def add_batch(self, ids: pa.ChunkedArray, scheduled_s: float, **columns: object) -> None:
+        """Adds answers that were given all at once, and so have no latency of their own."""
         self._pack()
-        shared = {"scheduled_s": scheduled_s, "outcome": Outcome.OK.value, "seen": seen}
-        columns = {"id": whole(ids), "answer_items": lists, "used_fallback": used_fallback}
+        shared = {"scheduled_s": scheduled_s, "outcome": Outcome.OK.value, "used_fallback": False}
+        columns["id"] = whole(ids)
         for name in ANSWER_COLUMNS.keys() - columns.keys():
             columns[name] = pa.repeat(pa.scalar(shared.get(name), ANSWER_COLUMNS[name]), len(ids))
         self._batches.append(pa.record_batch(columns, schema=_SCHEMA))

@@ -28,11 +28,11 @@ class Progress:
         self._origin_ns = self._phase_began_ns = clock.perf_counter_ns()
         self._finished: dict[str, float] = {}
 
-    def count(self, operation: str, failure: str | None = None) -> None:
-        """Counts a request that has ended, well or with this failure."""
-        self.requests += 1
+    def count(self, operation: str, failure: str | None = None, times: int = 1) -> None:
+        """Counts requests that have ended, well or with this failure."""
+        self.requests += times
         if failure is not None:
-            self.failures += 1
+            self.failures += times
         if operation in self._answered:
             return
         if failure is None:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from data_container.support.arrays import offsets_of, run_starts, unpack
+from data_container.support.arrays import Mask, offsets_of, run_starts, unpack
 from evaluator.plan.schedule import Schedule
 from evaluator.plan.settings import REAL
 from recommender_env.protocol import Predict, Recommend
@@ -66,11 +66,17 @@ def encoded(
     return Request(number, operation, published, size, _encode(question))
 
 
-def split_at_batches(requests: pa.Table) -> Iterator[tuple[pa.Table, bool]]:
-    """Consecutive requests, and whether they ask many users for a plain list at one moment."""
-    is_plain = pc.equal(requests["operation"], "recommend").to_numpy()
+def are_plain(requests: pa.Table, operation: str) -> Mask:
+    """Which requests ask this of one user, with no candidates and no context."""
+    is_plain: Mask = pc.equal(requests["operation"], operation).to_numpy()
     for name in ("group", "candidates", "context"):
         is_plain = is_plain & requests[name].is_null().to_numpy()
+    return is_plain
+
+
+def split_at_batches(requests: pa.Table) -> Iterator[tuple[pa.Table, bool]]:
+    """Consecutive requests, and whether they ask many users for a plain list at one moment."""
+    is_plain = are_plain(requests, "recommend")
     keys = is_plain, requests["time"].to_numpy(), requests["published"].to_numpy()
     edges = np.append(np.flatnonzero(np.any([*map(run_starts, keys)], axis=0)), len(requests))
     done = 0

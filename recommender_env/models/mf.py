@@ -6,6 +6,7 @@ and is the unit of the variances. Each pass of `train` starts from the items as 
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from recommender_env.models.parts.parameters import number, whole_number
 from recommender_env.models.parts.ranking import RatingRanker
 from recommender_env.protocol import Predict
 from recommender_env.sdk.history import UNKNOWN, Codes, Items
+from recommender_env.sdk.kernels import CompiledModel, Kernels
 
 # A belief has a row of means and a row of variances. Column 0 is the bias; the rest are factors.
 # The unit is the standard deviation of a rating's noise, a fifth of the scale's width.
@@ -31,7 +33,7 @@ KEPT_MEAN, RENEWED_VARIANCE = 0.7, 0.5
 MOST_KEPT = 1_000_000
 
 
-class MatrixFactorization(RatingRanker):
+class MatrixFactorization(RatingRanker, CompiledModel):
     """Online biased matrix factorisation, which adapts to a new user within a few ratings.
 
     A rating is the global mean + user bias + item bias + user factors · item factors + noise.
@@ -79,6 +81,16 @@ class MatrixFactorization(RatingRanker):
         super().learn_batch(users, items, values)
         self._make_room()
         _learn(self._overall, self._users, self._items, self._counts, users, items, values)
+        self._keep(users, items, values)
+
+    def kernels(self, room: int) -> Kernels:
+        self._make_room(room)
+        beliefs = self._overall, self._users, self._items
+        return Kernels(
+            partial(_predict, *beliefs), partial(_learn_one, *beliefs, self._counts), self._keep
+        )
+
+    def _keep(self, users: Codes, items: Codes, values: Floats) -> None:
         if self._kept:
             kept_users, kept_items, kept_values = self._kept
             kept_users += users.tobytes()
@@ -123,9 +135,9 @@ class MatrixFactorization(RatingRanker):
         self._make_room()
         return self._counts
 
-    def _make_room(self) -> None:
+    def _make_room(self, spare: int = 0) -> None:
         """Give each code a belief. The spare last rows hold the prior, for the code -1."""
-        users, items = len(self.history.user_codes), len(self.history.item_ids)
+        users, items = len(self.history.user_codes) + spare, len(self.history.item_ids) + spare
         if users > (ready := len(self._users) - 1):
             self._users = with_room(self._users, users)
             self._users[ready:] = self._prior
@@ -184,25 +196,37 @@ def _learn(
     items: Codes,
     values: Floats,
 ) -> None:
-    unit, drift = overall[UNIT], overall[DRIFT]
     for n in range(len(values)):
-        user, item = user_beliefs[users[n]], item_beliefs[items[n]]
-        doubt = 1.0 + overall[VARIANCE] + user[VARIANCE, 0] + item[VARIANCE, 0]
-        for k in range(1, user.shape[1]):
-            doubt += user[VARIANCE, k] * (item[MEAN, k] ** 2 + item[VARIANCE, k])
-            doubt += item[VARIANCE, k] * user[MEAN, k] ** 2
-        precision = 1.0 / doubt
-        surprise = (values[n] / unit - _expected(overall, user, item)) * precision
+        _learn_one(overall, user_beliefs, item_beliefs, counts, users[n], items[n], values[n])
 
-        overall[MEAN] += overall[VARIANCE] * surprise
-        overall[VARIANCE] -= overall[VARIANCE] ** 2 * precision
-        for k in range(user.shape[1]):
-            # Each number's covariance with the rating. A bias is a factor whose partner is 1.
-            user_gain = user[VARIANCE, k] * (item[MEAN, k] if k else 1.0)
-            item_gain = item[VARIANCE, k] * (user[MEAN, k] if k else 1.0)
-            user[MEAN, k] += user_gain * surprise
-            item[MEAN, k] += item_gain * surprise
-            user[VARIANCE, k] -= user_gain**2 * precision
-            item[VARIANCE, k] -= item_gain**2 * precision
-        user[VARIANCE, 0] += drift
-        counts[items[n]] += 1
+
+@compiled
+def _learn_one(
+    overall: Floats,
+    user_beliefs: Floats,
+    item_beliefs: Floats,
+    counts: Floats,
+    user_code: int,
+    item_code: int,
+    value: float,
+) -> None:
+    user, item = user_beliefs[user_code], item_beliefs[item_code]
+    doubt = 1.0 + overall[VARIANCE] + user[VARIANCE, 0] + item[VARIANCE, 0]
+    for k in range(1, user.shape[1]):
+        doubt += user[VARIANCE, k] * (item[MEAN, k] ** 2 + item[VARIANCE, k])
+        doubt += item[VARIANCE, k] * user[MEAN, k] ** 2
+    precision = 1.0 / doubt
+    surprise = (value / overall[UNIT] - _expected(overall, user, item)) * precision
+
+    overall[MEAN] += overall[VARIANCE] * surprise
+    overall[VARIANCE] -= overall[VARIANCE] ** 2 * precision
+    for k in range(user.shape[1]):
+        # Each number's covariance with the rating. A bias is a factor whose partner is 1.
+        user_gain = user[VARIANCE, k] * (item[MEAN, k] if k else 1.0)
+        item_gain = item[VARIANCE, k] * (user[MEAN, k] if k else 1.0)
+        user[MEAN, k] += user_gain * surprise
+        item[MEAN, k] += item_gain * surprise
+        user[VARIANCE, k] -= user_gain**2 * precision
+        item[VARIANCE, k] -= item_gain**2 * precision
+    user[VARIANCE, 0] += overall[DRIFT]
+    counts[item_code] += 1

@@ -10,6 +10,7 @@ from numpy import array
 
 from data_container.events.columns import Columns
 from recommender_env.protocol import Event, Group, Interaction, Item, Rating, User
+from recommender_env.sdk.history import Codes
 from recommender_env.sdk.model import Model
 
 _Column: TypeAlias = list[Any] | npt.NDArray[Any]
@@ -92,12 +93,17 @@ class Teacher:
         return not (self._learn or _defines(model, "observe") or model.strategy.observes())
 
     def teach_columns(self, columns: Columns) -> None:
+        users, items = self.record(columns)
+        if len(users):
+            self._learn_arrays(users, items, columns.values, columns.times)
+
+    def record(self, columns: Columns) -> tuple[Codes, Codes]:
+        """Adds the events to the history alone, and returns the codes of their ratings."""
         history = self._model.history
         users = np.fromiter(map(history.add_user, columns.user_ids), np.intp)[columns.users]
         items = np.fromiter(map(history.add_item, columns.item_ids), np.intp)[columns.items]
         history.add_ratings(users, items)
-        if len(users):
-            self._learn_arrays(users, items, columns.values, columns.times)
+        return users, items
 
     def _observe(self, event: Event | None) -> None:
         history = self._model.history

@@ -4,8 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from data_container.events.columns import Columns
+import numpy as np
+
+from data_container.events.columns import Columns, Counts
 from recommender_env import protocol
+from recommender_env.aggregation import Floats
+from recommender_env.sdk.history import UNKNOWN
+from recommender_env.sdk.kernels import ROOM, CompiledModel, loop_for, replay
 from recommender_env.sdk.learning import Teacher, as_ratings
 from recommender_env.sdk.model import Model
 
@@ -67,6 +72,36 @@ class ModelRun:
             return lists, [False] * len(users)
         requests = (protocol.Recommend(time=time, members=[user], k=k) for user in users)
         return lists, [bool(model.uses_fallback(request)) for request in requests]
+
+    def load_kernels(self) -> bool:
+        """Readies `predict_among`, and says whether the model can answer it."""
+        model = self.model
+        if (
+            isinstance(model, CompiledModel)
+            and model.has_kernels()
+            and self.teacher.takes_columns()
+        ):
+            loop_for(model.kernels(ROOM))
+            return True
+        return False
+
+    def predict_among(
+        self, events: Columns, users: list[str], items: list[str], before: Counts
+    ) -> Floats:
+        """Takes in the events, and predicts each user's rating of an item at its place among them.
+
+        `before` counts ratings from the first of these events, and ids from the start of the run.
+        """
+        assert isinstance(self.model, CompiledModel) and events.event_count <= ROOM
+        kernels, history = self.model.kernels(ROOM), self.model.history
+        # Until the last prediction only the kernels run, and they cannot see the history.
+        ratings = *self.teacher.record(events), np.array(events.values)
+        self.seen += events.event_count
+        user_codes = np.fromiter(map(history.user_code, users), np.intp, len(users))
+        item_codes = history.items(items).codes
+        user_codes[user_codes >= before.users] = UNKNOWN
+        item_codes[item_codes >= before.items] = UNKNOWN
+        return replay(kernels, ratings, (user_codes, item_codes, before.ratings))
 
 
 def _ids(listed: Sequence[object]) -> list[str]:
