@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import numpy.typing as npt
 
-from recommender_env.aggregation import Floats, Opinions
-from recommender_env.protocol import Predict, Question
+from recommender_env.aggregation import Floats, Opinions, best_first
+from recommender_env.protocol import Predict, Question, Recommend
 from recommender_env.sdk.history import UNKNOWN, Codes, Items, group_as_user
 from recommender_env.sdk.model import Model, Scores, stands_for
 
@@ -97,6 +97,7 @@ class _Ranking(Model):
         }
         # Each has one place more than there were codes, which stands for all that came later.
         self._user_numbers = self._item_numbers = np.full(1, UNKNOWN)
+        self._fitted_codes: Codes = np.empty(0, np.intp)
         self._popularity, self._means = np.zeros(1), np.full(1, sum(self.scale) / 2)
 
     def learn_batch(self, users: Codes, items: Codes, values: Floats) -> None:
@@ -123,6 +124,7 @@ class _Ranking(Model):
         group_ids = group_ids[ratings["user"]]
         self._user_numbers = _renumber(ratings, "user", user_ids)
         self._item_numbers = _renumber(ratings, "item", self.history.item_ids)
+        self._fitted_codes = np.flatnonzero(self._item_numbers != UNKNOWN)
         ratings["group_id"] = group_ids
         self._model.group_members = {
             self._number_of(group_as_user(group)): self._member_numbers(group)
@@ -175,6 +177,18 @@ class _Ranking(Model):
     def _knows_group(self, user: str) -> bool:
         return self._number_of(user) != UNKNOWN
 
+    def _best_of_catalog(self, request: Recommend, members: list[str]) -> Sequence[str]:
+        """Ranks a user's scores by the items' numbers, and looks up only those of the best."""
+        user, codes = members[0], self._fitted_codes
+        if len(members) > 1 or not self._can_ask(self._scorer, user):
+            return super()._best_of_catalog(request, members)
+        scores = self._answer(self._scorer, user, np.arange(len(codes)))
+        if (scores == np.inf).any():
+            raise ValueError(f"{self._scorer} returned infinity; return NaN for no opinion")
+        scores[self._sequence_of(user)] = np.nan
+        best = [number for number in best_first(scores, request.k) if scores[number] > -np.inf]
+        return [self.history.item_ids[code] for code in codes[best]]
+
     def _opinions(self, request: Question, items: Items, unrated_only: bool = False) -> Opinions:
         """Counts are not on the model's scale, so beside a known member a new one has no say."""
         opinions = super()._opinions(request, items, unrated_only)
@@ -192,17 +206,20 @@ class _Ranking(Model):
 
     def _asked(self, method: str, user: str, items: Items) -> Floats:
         """The batch model's answer, with -inf where it has no opinion."""
-        number, numbers = self._number_of(user), self._numbers_of(items.codes)
+        numbers = self._numbers_of(items.codes)
         found, known = np.full(len(items), -np.inf), numbers != UNKNOWN
         if known.any():
-            ask = getattr(self._model, method)
-            extra = {"sequence": self._sequence_of(user)} if self._takes_sequence[method] else {}
-            given = ask(None if number == UNKNOWN else number, numbers[known], **extra)
-            answer = np.asarray(given, dtype=np.float64)
-            if answer.shape != (known.sum(),):
-                raise ValueError(f"{method} must return one number for each item")
-            found[known] = np.where(np.isnan(answer), -np.inf, answer)
+            found[known] = np.fmax(self._answer(method, user, numbers[known]), -np.inf)
         return found
+
+    def _answer(self, method: str, user: str, numbers: Codes) -> Floats:
+        """A copy of what the batch model says of some fitted items."""
+        ask, number = getattr(self._model, method), self._number_of(user)
+        extra = {"sequence": self._sequence_of(user)} if self._takes_sequence[method] else {}
+        answer = np.array(ask(None if number == UNKNOWN else number, numbers, **extra), np.float64)
+        if answer.shape != numbers.shape:
+            raise ValueError(f"{method} must return one number for each item")
+        return answer
 
     def _sequence_of(self, user: str) -> Codes:
         return _known(self._numbers_of(self.history.rated(user)))

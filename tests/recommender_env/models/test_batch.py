@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from recommender_env import BatchModel, Model
+from recommender_env.protocol import Item
 from tests.recommender_env.aggregation.asking import Served
 from tests.recommender_env.models.driving import rating
 from tests.support.running import cli_json
@@ -150,3 +151,31 @@ def test_minus_infinity_leaves_an_item_out_and_plus_infinity_is_a_fault(name, me
 
     assert reply("-inf")["items"] == ["rare", "seen", "middling"]
     assert "returned NaN or infinity" in reply("inf")["error"]
+
+
+class Given(BatchModel):
+    """Scores the items with the numbers that it is given, and keeps them."""
+
+    def __init__(self, scores):
+        self.scores = np.array([float(each) for each in scores.split()])
+
+    def fit(self, ratings):
+        pass
+
+    def score(self, user, items):
+        return self.scores
+
+
+def test_a_list_leaves_out_what_is_rated_masked_or_newer_than_the_fit():
+    log = [Item(time=0, item="unrated"), *LOG, rating("other", "last", 3)]
+    served = Served(f"{__name__}:Given", log, scores="nan 2 9 -inf 2")
+    served.call("train")
+    served.feed([rating("u3", "newer", 5)])
+    assert served.call("recommend", members=["u3"], k=9)["items"] == ["common", "last"]
+    assert served.call("recommend", members=["other"], k=9)["items"] == ["seen", "common"]
+
+
+def test_an_infinite_score_fails_the_request():
+    served = Served(f"{__name__}:Given", LOG, scores="1 inf 2 3")
+    served.call("train")
+    assert "score returned infinity" in str(served.call("recommend", members=["u3"], k=1))
