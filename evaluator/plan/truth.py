@@ -12,6 +12,7 @@ from data_container.support.arrays import (
     in_slices,
     lists_of,
     owners_of,
+    side_by_side,
     unpack,
 )
 from data_container.support.batches import batches_of
@@ -19,7 +20,7 @@ from evaluator.judges.panel import JudgesRecord, Panel
 from evaluator.plan.groups.judged import is_judged, judged_columns
 from evaluator.plan.history.items import ItemHistory
 
-_HASH_BITS = 23
+_SPARE_HASH_BITS, _MOST_HASH_BITS = 5, 23
 
 
 @dataclass(frozen=True)
@@ -38,14 +39,10 @@ class Truth:
         """The answered requests, each with its answer and its truth: all that scoring needs."""
         ids = answers["id"]
         asked = requests.drop_columns("names_truth").take(pc.index_in(ids, requests["id"]))
-        table = side_by_side(asked, answers, self.table.take(ids))
+        table = joined_columns(asked, answers, self.table.take(ids))
         lists = table.select(["time", "members", "candidates", "answer_items"])
-        batches = [lists[rows] for rows in batches_of(lists)]
-        in_catalog = pa.chunked_array(map(self._in_catalog, batches))
-        rated = pa.chunked_array(map(self._already_rated, batches))
-        added = {"in_catalog": in_catalog, "already_rated": rated}
-        history = [self.items.columns(batch) for batch in batches]
-        added |= {name: pa.chunked_array(each[name] for each in history) for name in history[0]}
+        about = list(side_by_side(self._about_items, (lists[rows] for rows in batches_of(lists))))
+        added = {name: pa.chunked_array(each[name] for each in about) for name in about[0]}
         if self.judges and is_judged(table).any():
             added |= judged_columns(table, self.judges.judge, self.ratings)
         for name, column in added.items():
@@ -56,9 +53,14 @@ class Truth:
         """How accurate the judges are, if they judge any of these requests."""
         return self.judges.record if self.judges and is_judged(requests).any() else None
 
-    def _in_catalog(self, table: pa.Table) -> pa.Array:
+    def _about_items(self, table: pa.Table) -> dict[str, pa.Array]:
+        """What is known of each listed item."""
         lengths, items = unpack(table["answer_items"])
-        return lists_of(lengths, pc.is_in(items, self.catalog))
+        return {
+            "in_catalog": lists_of(lengths, pc.is_in(items, self.catalog)),
+            "already_rated": self._already_rated(table),
+            **self.items.columns(table),
+        }
 
     def _already_rated(self, table: pa.Table) -> pa.Array:
         """For each recommended item, whether any member had rated it before the request."""
@@ -72,11 +74,12 @@ class Truth:
         entry = listed[owners_of(member_counts)]
         pairs = ratings.pairs(members.to_numpy(), item[entry])
         # Few listed items were ever rated, and one look at a table of hashes rules out most others.
-        is_listed = np.zeros(1 << _HASH_BITS, bool)
-        is_listed[_hashed(pairs)] = True
+        bits = min(len(pairs).bit_length() + _SPARE_HASH_BITS, _MOST_HASH_BITS)
+        is_listed = np.zeros(1 << bits, bool)
+        is_listed[_hashed(pairs, bits)] = True
 
         def matches(part: slice) -> Ints:
-            hashes = _hashed(ratings.pairs(ratings.user[part], ratings.item[part]))
+            hashes = _hashed(ratings.pairs(ratings.user[part], ratings.item[part]), bits)
             return np.arange(part.start, part.stop)[is_listed.take(hashes)]
 
         times = table["time"].to_numpy()
@@ -91,14 +94,14 @@ class Truth:
         return lists_of(lengths, rated)
 
 
-def side_by_side(*parts: pa.Table) -> pa.Table:
+def joined_columns(*parts: pa.Table) -> pa.Table:
     """The columns of several tables of the same rows, as one table."""
     return pa.table({name: part[name] for part in parts for name in part.column_names})
 
 
-def _hashed(keys: Ints) -> Ints:
+def _hashed(keys: Ints, bits: int) -> Ints:
     """The top bits of each key's product with a large odd number."""
-    hashes: Ints = ((keys * 0x2545F4914F6CDD1D) >> (64 - _HASH_BITS)) & ((1 << _HASH_BITS) - 1)
+    hashes: Ints = ((keys * 0x2545F4914F6CDD1D) >> (64 - bits)) & ((1 << bits) - 1)
     return hashes
 
 

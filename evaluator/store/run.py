@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from data_container.errors import InputError
 from data_container.support.arrays import Ints, lists_of, unpack
 from evaluator.plan.settings import Scoring, relevance_threshold
-from evaluator.plan.truth import side_by_side
+from evaluator.plan.truth import joined_columns
 from evaluator.scoring.answers import Answer, Answers
 from evaluator.scoring.scores import NO_ADDITIONS, Additions, Scores
 from evaluator.store.derived import Curves, Estimates, curves_of, estimates_of
@@ -158,7 +158,7 @@ class _KilledFolder(RunFolder):
             # Only the data could tell what had been rated already.
             listed = pa.table({"in_catalog": in_catalog, "already_rated": pa.nulls(len(lengths))})
             asked = planned.take(pc.index_in(answered["id"], planned["id"]).fill_null(-1))
-            self._requests = in_schema(side_by_side(asked, answered, listed))
+            self._requests = in_schema(joined_columns(asked, answered, listed))
 
     def has(self, name: str) -> bool:
         return name in (REQUESTS, METRICS) or super().has(name)

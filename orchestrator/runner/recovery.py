@@ -13,7 +13,7 @@ import msgspec
 import pyarrow as pa
 
 from data_container.errors import ReplaybenchError
-from evaluator.plan.truth import Truth, side_by_side
+from evaluator.plan.truth import Truth, joined_columns
 from evaluator.scoring.answers import Answer, Answers
 from evaluator.store.folder import MANIFEST, METRICS, REQUESTS, RunFolder
 from evaluator.store.run import ANSWERS, CATALOG, PLANNED, Run, open_run
@@ -53,7 +53,7 @@ def journal_of(
     _remove_journal(folder)
     try:
         asked = requests.drop_columns("names_truth")
-        planned = side_by_side(asked, truth.table.take(asked["id"]))
+        planned = joined_columns(asked, truth.table.take(asked["id"]))
         folder.write_files({PLANNED: planned, CATALOG: pa.table({"item": truth.catalog})})
         with on_harness_death('"$1" -Pm "$2" "$3"', sys.executable, __name__, str(folder.path)):
             yield Journal(answers, folder.path / ANSWERS)

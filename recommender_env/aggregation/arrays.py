@@ -6,7 +6,7 @@ import numpy as np
 import numpy.typing as npt
 
 Floats: TypeAlias = npt.NDArray[np.float64]
-_SAMPLE = 4096
+_COLUMNS = 400
 
 
 def average(scores: Floats) -> Floats:
@@ -32,22 +32,17 @@ def best_first(scores: Floats, k: int, ties: Floats | None = None) -> list[int]:
 
     A tie goes to the higher value in `ties`, and then to the earlier place.
     """
-    if len(scores) > 4 * _SAMPLE and 0 < k < _SAMPLE:
-        # The k-th highest of a sample rules out most scores in one quick pass.
-        floor = -np.partition(-scores[:: len(scores) // _SAMPLE], k - 1)[k - 1]
-        if floor == floor:
-            kept = (scores >= floor).nonzero()[0]
-            best = _best_of_all(scores[kept], k, None if ties is None else ties[kept])
-            return [kept.item(place) for place in best]
-    return _best_of_all(scores, k, ties)
-
-
-def _best_of_all(scores: Floats, k: int, ties: Floats | None) -> list[int]:
-    costs = -scores
-    limit = np.partition(costs, k - 1)[k - 1] if 0 < k < len(costs) else np.inf
-    # NaN sorts last, so a NaN limit means that fewer than k items have a score.
-    places = (costs <= (limit if limit == limit else np.inf)).nonzero()[0]
-    keys = [costs[places]] if ties is None else [-ties[places], costs[places]]
+    leaders = scores
+    if (depth := len(scores) // (_COLUMNS + 8 * k)) > 4:
+        # Laid out as a table, its columns' k-th highest maximum lets few more than k through.
+        leaders = np.fmax.reduce(scores[len(scores) % depth :].reshape(depth, -1))
+    least = -np.inf
+    if 0 < k < len(leaders):
+        (costs := -leaders).partition(k - 1)
+        # NaN sorts last, so it stands here only if fewer than k have a score.
+        least = max(least, -costs.item(k - 1))
+    places = (scores >= least).nonzero()[0]
+    keys = [-scores[places]] if ties is None else [-ties[places], -scores[places]]
     best: list[int] = places[np.lexsort(keys)[:k]].tolist()
     return best
 

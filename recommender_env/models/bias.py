@@ -42,10 +42,11 @@ class Bias(RatingRanker):
         np.add.at(self._user_totals, users, values)
 
     def predict(self, user: str, items: Items) -> Floats:
-        ratings = self.means.of_all(items.codes)
+        ratings = self.means.of_all(rows := self.rows_of(items))
         rated = self.history.rated(user)
         if len(rated):
-            ratings += self._offset(self.history.user_code(user), self.means.of_all(rated))
+            means = ratings[rated] if isinstance(rows, slice) else self.means.of_all(rated)
+            ratings += self._offset(self.history.user_code(user), means)
         return ratings.clip(*self.scale)
 
     def rating_counts(self) -> Floats:

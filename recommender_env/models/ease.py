@@ -106,10 +106,10 @@ class Ease(TasteRanker):
         return together
 
     def _regress(self, together: Matrix) -> Matrix:
-        gram = together.astype(np.float64, order="F")
+        gram = together.T.astype(np.float64)  # It is symmetric, and LAPACK reads by columns.
         gram[np.diag_indices_from(gram)] += self.penalty
         # These two steps invert in place, and fill the upper triangle alone.
-        factor = linalg.cholesky(gram, overwrite_a=True)
+        factor = linalg.cholesky(gram, overwrite_a=True, check_finite=False)
         precision, _ = linalg.lapack.dpotri(factor, overwrite_c=True)
         weights: Matrix = np.add(precision, precision.T, order="C", dtype=np.float32)
         weights /= -precision.diagonal()

@@ -4,6 +4,11 @@ For lists, two items' similarity is shared raters ÷ (√(raters of one × rater
 shrinkage). Each item keeps its nearest neighbours, and an affinity is the sum of the similarities
 from the user's items. A user's own ratings count at once, even if they are new since `train`.
 
+A well-supported affinity already holds an item's popularity, which the trending score would count a
+second time. So a score loses `trend` × h ÷ (h + 10) × the item's rating count as a share of the
+highest, where h is the user's highest affinity. A real group's, whose trend is the groups' own,
+loses nothing.
+
 For ratings, it is the cosine of the residuals from `bias`, with 20 × the mean squared residual
 added to the divisor. Each item keeps its 300 nearest: fewer in a catalogue of over 66,000 items,
 but at least `neighbours`. A prediction is that of `bias` + Σ similarity × residual ÷ (Σ similarity
@@ -18,6 +23,7 @@ from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +46,7 @@ from recommender_env.sdk.history import Codes, Items
 # For ratings an item keeps many neighbours, since a user has rated few of them.
 _KEPT_FOR_RATINGS, RATING_SHRINKAGE = 300, 20.0
 _MOST_KEPT_IN_ALL = 20_000_000
+_HALF_DISCOUNT_AFFINITY = 10.0
 
 
 @dataclass
@@ -80,7 +87,7 @@ class ItemKnn(TasteRanker):
         self._zeros = np.zeros(1)
         # Calling each kernel now loads the compiled code, which a timed request must not wait for.
         self.train()
-        self.affinities("")
+        self._share(self.affinities(""), 1.0, slice(0))
         self.recommend(Recommend(members=[""], k=1))
         if self._will_predict():
             self.predict("", self.history.catalog())
@@ -107,8 +114,7 @@ class ItemKnn(TasteRanker):
 
     def affinities(self, user: str) -> Floats:
         affinities, near = np.zeros(len(self.history.item_ids) + 1), self._fit.for_lists
-        rated = np.unique(self.history.rated(user))
-        _add_rows(near.neighbours, near.similarities, rated, affinities)
+        _add_rows(near.neighbours, near.similarities, np.sort(self.history.rated(user)), affinities)
         return affinities
 
     def recommend(self, request: Recommend) -> Sequence[str]:
@@ -116,15 +122,13 @@ class ItemKnn(TasteRanker):
         members = self._begin_answer(request)
         if len(members) > 1 or request.candidates is not None or self.asking_group:
             return super().recommend(request)
-        rated = np.unique(self.history.rated(request.members[0]))
+        rated = np.sort(self.history.rated(request.members[0]))
         return self._lists(np.array([0, len(rated)]), rated, request.k, by_weight=False)[0]
 
     def recommend_batch(self, users: list[str], k: int) -> Sequence[Sequence[str]]:
         starts, rated = self.history.all_rated(users)
-        owners = np.arange(len(starts)) << 32
-        keys = np.sort(np.repeat(owners[:-1], np.diff(starts)) | rated)
-        keys = keys[np.diff(keys, prepend=-1) > 0]
-        return self._lists(keys.searchsorted(owners), keys & 0xFFFFFFFF, k, by_weight=True)
+        keys = np.sort(np.repeat(np.arange(len(users)) << 32, np.diff(starts)) | rated)
+        return self._lists(starts, keys & 0xFFFFFFFF, k, by_weight=True)
 
     def predict(self, user: str, items: Items) -> Floats:
         near, rated = self._for_ratings(), self.history.rated(user)
@@ -147,8 +151,19 @@ class ItemKnn(TasteRanker):
         )
         return ratings.clip(*self.scale)
 
+    def _share(self, affinities: Floats, highest: float, rows: Codes | slice) -> Floats:
+        share = super()._share(affinities, highest, rows)
+        if self.asking_group is None:
+            counts = self.means.counts()
+            share -= _discount(self.trend, highest, self._top_count()) * counts[rows]
+        return share
+
+    def _top_count(self) -> float:
+        counts = self.means.counts()[: len(self.history.item_ids) + 1]
+        return counts.item(counts.argmax()) or 1.0
+
     def _lists(self, starts: Codes, rated: Codes, k: int, by_weight: bool) -> list[list[str]]:
-        """The lists of users whose distinct items lie end to end, each user's in order of code."""
+        """The lists of users whose items lie end to end, each user's in order of code."""
         ids, near = self.history.item_ids, self._fit.for_lists
         weights = self.recent.weights(len(ids))[: len(ids)]
         best = _best(
@@ -159,6 +174,8 @@ class ItemKnn(TasteRanker):
             weights,
             (-weights).argsort() if by_weight else np.empty(0, np.intp),
             self.recent.top_weight,
+            self.means.counts(),
+            self._top_count(),
             self.trend,
             min(k, len(ids)),
             self._scratch(),
@@ -198,11 +215,23 @@ class ItemKnn(TasteRanker):
 
 
 @compiled
-def _add_rows(neighbours: Ints, similarities: Singles, rated: Codes, affinities: Floats) -> None:
+def _discount(trend: float, highest: float, top_count: float) -> float:
+    """What each rating of an item takes off its score."""
+    return trend * highest / (highest + _HALF_DISCOUNT_AFFINITY) / top_count
+
+
+@compiled
+def _add_rows(neighbours: Ints, similarities: Singles, rated: Codes, affinities: Floats) -> Any:
+    """Adds the similarities from each of some sorted items, once. Gives the items that gained."""
+    near, count, last = np.empty(len(affinities) + 1, np.uint32), 0, -1
     for item in rated:
-        if item < len(neighbours):
+        if last < item < len(neighbours):
             for n in range(neighbours.shape[1]):
-                affinities[neighbours[item, n]] += similarities[item, n]
+                near[np.uintp(count)] = other = np.uint32(neighbours[item, n])
+                count += (affinities[other] == 0) & (similarities[item, n] > 0)
+                affinities[other] += similarities[item, n]
+        last = item
+    return near[:count]
 
 
 @compiled
@@ -214,6 +243,8 @@ def _best(
     weights: Floats,
     by_weight: Codes,
     top_weight: float,
+    counts: Floats,
+    top_count: float,
     trend: float,
     k: int,
     affinities: Floats,
@@ -224,26 +255,20 @@ def _best(
         by_weight: The items by falling weight, which spares a look at most of them, or else empty.
     """
     lists = np.full((len(starts) - 1, k), -1, np.intc)
-    near = np.empty(len(weights) + 1, np.uint32)
     for user in range(len(lists) if k else 0):
-        own, best, scores = rated[starts[user] : starts[user + 1]], lists[user], np.full(k, -1.0)
-        count = 0
-        for item in own[own < len(neighbours)]:
-            for n in range(neighbours.shape[1]):
-                near[np.uintp(count)] = other = np.uint32(neighbours[item, n])
-                count += (affinities[other] == 0) & (similarities[item, n] > 0)
-                affinities[other] += similarities[item, n]
-        highest = 0.0
-        for other in near[:count]:
+        own, best, scores = rated[starts[user] : starts[user + 1]], lists[user], np.full(k, -np.inf)
+        near, highest = _add_rows(neighbours, similarities, own, affinities), 0.0
+        for other in near:
             highest = max(highest, affinities[other])
-        highest, weight = (highest, trend) if count else (1.0, 1.0)
+        discount = _discount(trend, highest, top_count)
+        highest, weight = (highest, trend) if len(near) else (1.0, 1.0)
         affinities[own] = -np.inf
         # Most items fall short, which shows without a division.
         per_affinity, per_weight = 1.001 / highest, 1.001 * weight / top_weight
-        for other in near[:count]:
+        for other in near:
             if per_affinity * affinities[other] + per_weight * weights[other] >= scores[0]:
-                score = affinities[other] / highest + weight * (weights[other] / top_weight)
-                offer(scores, best, score, np.intp(other))
+                share = affinities[other] / highest - discount * counts[other]
+                offer(scores, best, share + weight * (weights[other] / top_weight), np.intp(other))
         least = scores[0]
         for n in range(len(weights)):
             item = by_weight[n] if len(by_weight) else n
@@ -251,10 +276,11 @@ def _best(
                 if len(by_weight):
                     break
             elif affinities[item] == 0:
-                offer(scores, best, weight * (weights[item] / top_weight), item)
+                score = weight * (weights[item] / top_weight) - discount * counts[item]
+                offer(scores, best, score, item)
                 least = scores[0]
         affinities[own] = 0
-        affinities[near[:count]] = 0
+        affinities[near] = 0
         sort_heap(scores, best)
     return lists
 

@@ -47,8 +47,9 @@ class NextItem(TasteRanker):
                 del followers[item][:-MOST_FOLLOWERS]
 
     def affinities(self, user: str) -> Floats:
-        affinities = np.zeros(len(self.history.item_ids) + 1)
-        for age, item in enumerate(self._latest[self.history.user_code(user)]):
-            followers = np.array(self._followers[item][-MOST_FOLLOWERS:], dtype=np.intp)
-            np.add.at(affinities, followers, self.decay**age / (len(followers) + DAMPING))
-        return affinities
+        latest = self._latest[self.history.user_code(user)]
+        followers = [self._followers[item][-MOST_FOLLOWERS:] for item in latest]
+        counts = list(map(len, followers))
+        weights = [self.decay**age / (count + DAMPING) for age, count in enumerate(counts)]
+        codes, size = np.frombuffer(b"".join(followers), np.intc), len(self.history.item_ids) + 1
+        return np.bincount(codes, np.array(weights).repeat(counts), size).astype(float, copy=False)

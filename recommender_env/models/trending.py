@@ -11,7 +11,7 @@ import numpy as np
 
 from recommender_env.aggregation import Floats
 from recommender_env.models.bias import Bias
-from recommender_env.models.parts.arrays import with_room
+from recommender_env.models.parts.arrays import FEW, with_room
 from recommender_env.models.parts.parameters import number
 from recommender_env.sdk.history import Codes, Items
 
@@ -36,6 +36,11 @@ class FadingCounts:
                 self._top_weight *= 2**-first
                 self._origin = times.item(0)
                 continue
+            if len(items) <= FEW and max(doublings.tolist()) <= _MOST_DOUBLINGS:
+                for item, weight in zip(items.tolist(), np.exp2(doublings).tolist(), strict=True):
+                    weights[item] = total = weights.item(item) + weight
+                    self._top_weight = max(self._top_weight, total)
+                return
             stop = int((doublings > _MOST_DOUBLINGS).argmax()) or len(items)
             np.add.at(weights, items[:stop], np.exp2(doublings[:stop]))
             self._top_weight = max(self._top_weight, weights[items[:stop]].max())
@@ -77,7 +82,7 @@ class Trending(Bias):
 
     def trending(self, items: Items) -> Floats:
         """Each item's faded count, as a share of the highest. A real group gets the groups'."""
-        return self.popularities()[items.codes] / self._recent_for_asker().top_weight
+        return self.popularities()[self.rows_of(items)] / self._recent_for_asker().top_weight
 
     def popularities(self) -> Floats:
         return self._recent_for_asker().weights(len(self.history.item_ids))
@@ -111,10 +116,16 @@ class TasteRanker(Trending):
         return super().least_popularity(score / max(self.trend, 1.0))
 
     def score(self, user: str, items: Items) -> Floats:
-        trending = self.trending(items)
-        tastes = map(self.affinities, [user, self.asking_group] if self.asking_group else [user])
-        shares = [each[items.codes] / highest for each in tastes if (highest := each.max()) > 0]
-        if not shares:
-            return trending
-        scores: Floats = sum(shares[1:], shares[0]) / len(shares) + self.trend * trending
+        scores, shares = self.trending(items), []
+        for asker in [user, self.asking_group] if self.asking_group else [user]:
+            affinities = self.affinities(asker)
+            if (highest := affinities.item(affinities.argmax())) > 0:
+                shares.append(self._share(affinities, highest, self.rows_of(items)))
+        if shares:
+            scores *= self.trend
+            scores += shares[0] if len(shares) == 1 else (shares[0] + shares[1]) / 2
         return scores
+
+    def _share(self, affinities: Floats, highest: float, rows: Codes | slice) -> Floats:
+        """Some items' affinities, as they count in a score."""
+        return affinities[rows] / highest

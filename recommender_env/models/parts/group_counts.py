@@ -4,7 +4,7 @@ import numpy as np
 
 from recommender_env.aggregation import Floats
 from recommender_env.models.parts.arrays import with_room
-from recommender_env.sdk.history import Codes
+from recommender_env.sdk.history import Codes, Items
 from recommender_env.sdk.model import Model
 
 
@@ -29,7 +29,13 @@ class GroupCounter(Model):
         self._group_counts = with_room(self._group_counts, len(self.history.item_ids))
         return self._group_counts
 
-    def counts_for_asker(self, items: Codes) -> Floats:
+    def rows_of(self, items: Items) -> Codes | slice:
+        """The items' rows in a table by code. The catalogue's are a slice, to copy nothing."""
+        history, codes = self.history, items.codes
+        is_catalog = len(codes) == len(history.item_ids) and items is history.catalog()
+        return slice(len(codes)) if is_catalog else codes
+
+    def counts_for_asker(self, items: Codes | slice) -> Floats:
         """The items' rating counts or, if a real group asks, the groups' with those for ties."""
         counts = self.rating_counts()[items]
         if self.asking_group is None:

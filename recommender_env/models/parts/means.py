@@ -39,7 +39,7 @@ class ItemMeans:
             np.add.at(totals, items, values)
             self._total = np.append(self._total, values).cumsum().item(-1)
 
-    def of_all(self, items: Codes) -> Floats:
+    def of_all(self, items: Codes | slice) -> Floats:
         mean, counts = self._total / self._count, self.counts()[items]
         excess = self._totals[items] - mean * counts
         means: Floats = mean + excess / np.maximum(counts + self._damping, 1.0)

@@ -7,13 +7,14 @@ from typing import ClassVar
 import numpy as np
 
 from recommender_env.aggregation import Floats, Strategy, best_first
+from recommender_env.models.parts.arrays import with_room
 from recommender_env.models.parts.group_counts import GroupCounter
 from recommender_env.models.parts.parameters import number
 from recommender_env.protocol import Recommend
 from recommender_env.sdk.history import Codes, Items
 
-_FIRST_GUESS = 0.25
-"""The popularity that a listed item needs, as a share of that of the k-th most popular."""
+_USUAL_SHORTFALL = 0.4
+"""A guess at how far the last listed item's rating lies below the top, in widths of the scale."""
 _ROUNDING = 1e-9
 
 
@@ -25,6 +26,8 @@ class PopularityRanker(GroupCounter):
 
     small_catalog: ClassVar[int] = 10_000
     """Up to this many items, scoring them all is quicker."""
+    first_guess = 0.25
+    """The popularity that a listed item needs, as a share of that of the k-th most popular."""
 
     def popularities(self) -> Floats:
         """Each item's popularity with whoever asks, by code. By default, its rating count."""
@@ -49,18 +52,19 @@ class PopularityRanker(GroupCounter):
         most_popular = best_first(popularities, k)
         if not most_popular:
             return []
-        least = _FIRST_GUESS * popularities[most_popular[-1]]
+        least = self.first_guess * popularities.item(most_popular[-1])
         for user in {*members, self.asking_group or members[0]}:
             popularities[self.favoured(user)] = np.inf
         popularities[rated] = np.nan
         while True:
             contenders = history.items_at((popularities >= least).nonzero()[0])
-            scores = self.strategy.combine(np.array([self.score(m, contenders) for m in members]))
+            rows = [self.score(member, contenders) for member in members]
+            scores = self.strategy.combine(np.array(rows)) if rows[1:] else np.asarray(rows[0])
             best = best_first(scores, k)
             lowest = scores.item(best[-1])
             needed = self.least_popularity(lowest - _ROUNDING * (1 + abs(lowest)))
             if needed >= least or least <= 0 or len(best) < k:
-                return [contenders[place] for place in best]
+                return [history.item_ids[item] for item in contenders.codes[best].tolist()]
             least = needed
 
     def _can_skip_items(self, members: list[str]) -> bool:
@@ -89,7 +93,8 @@ class RatingRanker(PopularityRanker):
         self.popularity = number("popularity", popularity)
         low, high = self.scale
         self.width = (high - low) or 1.0
-        self._last_counts, self._last_logs = np.zeros((2, 0))
+        self.first_guess = math.exp(-_USUAL_SHORTFALL / self.popularity) if popularity else 0.0
+        self._counted, self._boosts = np.zeros((2, 1))
 
     def least_popularity(self, score: float) -> float:
         weight, lacking = self.popularity * self.width, score - self.scale[1]
@@ -98,17 +103,17 @@ class RatingRanker(PopularityRanker):
         return super().least_popularity(math.expm1(lacking / weight))
 
     def score(self, user: str, items: Items) -> Floats:
-        counts = self.counts_for_asker(items.codes)
-        scores: Floats = self.popularity * self.width * self._logs(counts)
-        scores += np.asarray(self.predict(user, items))
+        scores: Floats = self._boosts_of(items) + np.asarray(self.predict(user, items))
         return scores
 
-    def _logs(self, counts: Floats) -> Floats:
-        """Takes log(1 + count) only where a count has changed, since few do between two lists."""
-        if len(counts) != len(self._last_counts):
-            self._last_counts, self._last_logs = np.zeros((2, len(counts)))
-        changed = (counts != self._last_counts).nonzero()[0]
-        self._last_counts[changed] = new = counts[changed]
-        self._last_logs[changed] = np.log1p(new)
-        logs: Floats = self._last_logs
-        return logs
+    def _boosts_of(self, items: Items) -> Floats:
+        """What popularity adds, worked out only where a count has changed, as few do at a time."""
+        if (size := len(self.history.item_ids)) >= len(self._boosts):
+            self._counted = with_room(self._counted, size)
+            self._boosts = with_room(self._boosts, size)
+        counts = self.counts_for_asker(rows := self.rows_of(items))
+        changed = (counts != self._counted[rows]).nonzero()[0]
+        codes, new = items.codes[changed], counts[changed]
+        self._counted[codes] = new
+        self._boosts[codes] = self.popularity * self.width * np.log1p(new)
+        return self._boosts[rows]

@@ -19,6 +19,7 @@ Key: TypeAlias = int | np.intp
 MOST_ITEMS_A_USER = 10_000
 """A user's pairs of items grow with the square, so only this many of their latest count."""
 _STRIDE, _TINY = 32, 1e-30
+_SORTED_AT_ONCE = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,17 @@ class SimilarItems(Fitted):
             found.neighbours,
             found.similarities,
         )
+        found._sort(codes)
         return found
+
+    def _sort(self, codes: Codes) -> None:
+        """Turns each heap of places into codes, nearest first."""
+        step = 1 + _SORTED_AT_ONCE // self.neighbours.shape[1]
+        for rows in (slice(first, first + step) for first in range(0, len(codes), step)):
+            # The bits of a positive number, read as an integer, rise with it.
+            bits = self.similarities[rows].view(np.int32)
+            keys = np.sort(-bits.astype(np.int64) << 32 | self.neighbours[rows])
+            bits[:], self.neighbours[rows] = -(keys >> 32), codes[keys & 0xFFFFFFFF]
 
 
 @compiled
@@ -118,13 +129,14 @@ def _compare_all(
     """Compare each place with those before it, and offer each pair to both of its items.
 
     The users' rows are filled as the places go by, so each pair is multiplied out only once.
+    An item's heap is filled from its leaves up, where an entry has the least way to sink.
     Indices are unsigned, which spares the inner loops numba's check for negative ones.
     """
-    ends = starts.copy()
+    ends, size = starts.copy(), neighbours.shape[1]
     row_places = np.empty(starts[-1], np.uint32)
     row_weights = np.empty(0 if weights is None else starts[-1], np.float32)
     products, lengths = np.zeros(len(codes), np.float32), np.zeros(len(codes))
-    least = np.zeros(len(codes), np.float32)
+    least, room = np.zeros(len(codes), np.float32), np.full(len(codes), size)
     every_place = np.arange(len(codes)).astype(np.uint32)
     met, found = np.empty(len(codes), np.uint32), np.empty(len(codes), np.float32)
     for place in range(len(codes)):
@@ -156,26 +168,26 @@ def _compare_all(
             found[n] = product / (length * lengths[other] + shrinkage + _TINY)
             # This place comes after all that the other has met, so it would lose a tie.
             if found[n] > least[other]:
-                offer(similarities[codes[other]], neighbours[codes[other]], found[n], place)
-                least[other] = similarities[codes[other], 0]
+                item = codes[other]
+                room[other] = at = max(room[other] - 1, 0)
+                _sink(similarities[item], neighbours[item], at, size, found[n], place)
+                least[other] = similarities[item, 0]
         scores, keys = similarities[codes[place]], neighbours[codes[place]]
         # Similarities tend to rise with the place, so in plain order most would enter the heap.
         for first in range(_STRIDE):
             for n in range(first, len(others), _STRIDE):
-                if found[n] >= max(scores[0], _TINY):
-                    offer(scores, keys, found[n], np.intp(others[n]))
+                key = np.intp(others[n])
+                if found[n] >= _TINY and _is_worse(scores[0], keys[0], found[n], key):
+                    room[place] = at = max(room[place] - 1, 0)
+                    _sink(scores, keys, at, size, found[n], key)
         least[place] = scores[0]
-    for item in range(len(codes)):
-        sort_heap(similarities[item], neighbours[item])
-        for n in range(neighbours.shape[1]):
-            neighbours[item, n] = codes[neighbours[item, n]]
 
 
 @compiled
 def offer(scores: Floats | Singles, keys: Ints, score: Score, key: Key) -> None:
     """Put an entry in a heap whose root is its worst, if it is better. Lower keys win ties."""
     if _is_worse(scores[0], keys[0], score, key):
-        _replace_root(scores, keys, len(keys), score, key)
+        _sink(scores, keys, 0, len(keys), score, key)
 
 
 @compiled
@@ -184,12 +196,12 @@ def sort_heap(scores: Floats | Singles, keys: Ints) -> None:
     for last in range(len(keys) - 1, 0, -1):
         score, key = scores[last], keys[last]
         scores[last], keys[last] = scores[0], keys[0]
-        _replace_root(scores, keys, last, score, key)
+        _sink(scores, keys, 0, last, score, key)
 
 
 @compiled
-def _replace_root(scores: Floats | Singles, keys: Ints, size: int, score: Score, key: Key) -> None:
-    at = 0
+def _sink(scores: Floats | Singles, keys: Ints, at: int, size: int, score: Score, key: Key) -> None:
+    """Put an entry in place of the one at `at`, and move it below those that are worse."""
     while 2 * at + 1 < size:
         left, right = 2 * at + 1, min(2 * at + 2, size - 1)
         child = right if _is_worse(scores[right], keys[right], scores[left], keys[left]) else left

@@ -42,14 +42,15 @@ def profiles(log):
     return found
 
 
-def blended(affinities, log):
+def blended(affinities, log, discounted=False):
     """With `trend=0.25`, on a log whose ratings all have one time."""
     counts = Counter(r.item for r in ratings_in(log))
     trending = [counts[item] / max(counts.values(), default=1) for item in ITEMS]
     if (highest := max(affinities.values(), default=0)) <= 0:
         return pytest.approx(trending)
     shares = [affinities.get(item, 0) / highest for item in ITEMS]
-    return pytest.approx(np.add(shares, np.multiply(0.25, trending)), abs=1e-5)
+    trend = 0.25 * (10 / (highest + 10) if discounted else 1)
+    return pytest.approx(np.add(shares, np.multiply(trend, trending)), abs=1e-5)
 
 
 def most_rated(log, most):
@@ -142,7 +143,7 @@ def test_item_knn_adds_the_cosines_of_each_rated_items_nearest(log, neighbours, 
                 if other != item and (shared := len(raters[item] & theirs))
             }
             affinities.update(nearest(cosines, neighbours))
-        assert scores(model, user) == blended(affinities, log + NEWCOMER)
+        assert scores(model, user) == blended(affinities, log + NEWCOMER, discounted=True)
 
 
 @pytest.mark.parametrize(("name", "weight"), [("item-knn", "trend"), ("user-knn", "popularity")])
