@@ -4,14 +4,12 @@ A folder or zip holds its ratings file at most two folders down, and a zip of on
 anything. Saving a file again changes nothing: not a byte-order mark, CRLF or CR, blank rows, spaces
 around values, a trailing or different separator, decimal commas, times written as dates, or a
 header in another case or order, with extra columns or below a title. No encoding is guessed. A
-quoted value over several lines is one value, unless it holds whole rows separated by tabs.
+quoted value over several lines is one value, unless it holds whole rows.
 """
 
 import os
 import re
-import unicodedata
 import zipfile
-from collections import defaultdict
 from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
@@ -24,20 +22,22 @@ import pyarrow.compute as pc
 from data_container import synthetic
 from data_container.cache.download import CHECKSUMS, fetch
 from data_container.errors import InputError
-from data_container.formats import camra, events, movielens, netflix, tabular
+from data_container.formats import book_crossing, camra, events, movielens, netflix, tabular
+from data_container.formats.draft import Draft
 from data_container.formats.idomaar import reader as idomaar
 from data_container.log.log import Log
 from data_container.options import AS_FOUND, Reading
 from data_container.tables.files import File, children, open_zip
 from data_container.tables.sources import Frame
 from data_container.tables.timestamps import SPREADSHEET_DAYS
-from data_container.tables.validation import Scale
+from data_container.tables.validation import text
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _FOLDER_DEPTH = 3
-_INVISIBLE = re.compile(r"[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
+_RATINGS_FILES = (*movielens.RATINGS_FILES, "bx-book-ratings.csv")
+_INVISIBLE = "[\u00ad\u200b\u200e\u200f\u2060\ufeff]"
 
 
 def load(
@@ -56,17 +56,27 @@ def load(
     """
     reading = Reading.of(**msgspec.structs.asdict(reading) | options)
     try:
-        if isinstance(data, str | os.PathLike):
-            log = _resolve(os.fspath(data), reading, download)
-        else:
-            log = tabular.read_source(Frame(data), "DataFrame", reading)
+        log = _resolve(data, reading, download)
     except OSError as error:
         raise InputError(
             f"Cannot read {error.filename or data} ({error.strerror or error}). "
             "Check the path and its permissions."
         ) from None
     pa.default_memory_pool().release_unused()
-    log = replace(log, read_as={**log.read_as, **_doubts(log, reading)})
+    return replace(log, read_as={**log.read_as, **_doubts(log, reading)})
+
+
+def with_reading(log: Log, reading: Reading) -> Log:
+    """Apply a scale and relevant kinds to a loaded log. Only a reader can apply other options."""
+    for name in reading.__struct_fields__:
+        if getattr(reading, name) and name not in ("scale", "relevant_kind"):
+            raise InputError(
+                f"{name} says how to read data, and {log.name} is already loaded. "
+                "Give the option to replaybench.load instead."
+            )
+    if reading.scale and not log.scale:
+        raise InputError(f"{log.name} is not judged by ratings, so it takes no scale.")
+    log = log.on_scale(reading.scale) if reading.scale else log
     return log.judged_by(reading.relevant_kind) if reading.relevant_kind else log
 
 
@@ -74,16 +84,12 @@ def _doubts(log: Log, reading: Reading) -> dict[str, str]:
     """Note what was read as it stands, but was probably meant otherwise."""
     notes = {}
     for role, ids in (("user", log.users[: log.user_count]), ("item", log.items)):
-        unusual = ids.filter(pc.invert(pc.string_is_ascii(ids))).to_pylist()
-        forms = {
-            each: _INVISIBLE.sub("", unicodedata.normalize("NFKC", each)).strip()
-            for each in unusual
-        }
-        plain = ids.filter(pc.is_in(ids, pa.array(forms.values(), pa.string()))).to_pylist()
-        alike = defaultdict(list)
-        for each, form in ({each: each for each in plain} | forms).items():
-            alike[form].append(each)
-        if twins := [each for each in alike.values() if len(each) > 1]:
+        if pc.all(pc.string_is_ascii(ids), min_count=0).as_py():
+            continue
+        forms = text(pc.replace_substring_regex(pc.utf8_normalize(ids, "NFKD"), _INVISIBLE, ""))
+        alike = pa.table({"form": forms, "id": ids}).group_by("form", use_threads=False)
+        lists = alike.aggregate([("id", "list")])["id_list"]
+        if twins := lists.filter(pc.greater(pc.list_value_length(lists), 1)).to_pylist():
             notes[f"near-duplicate {role} ids"] = (
                 f"{sum(map(len, twins)):,} differ only in Unicode form, a no-break space or an "
                 f"invisible character, such as {twins[0][0]!a} and {twins[0][1]!a}. They are kept "
@@ -109,63 +115,58 @@ def _existing(data: str) -> Path | None:
     return Path(path) if os.path.exists(path) else None  # noqa: PTH110
 
 
-def _resolve(data: str, reading: Reading, download: bool) -> Log:
-    if path := _existing(data):
+def _resolve(data: Any, reading: Reading, download: bool) -> Log:
+    if not isinstance(data, str | os.PathLike):
+        tabular.read_source(Frame(data), draft := Draft("DataFrame", reading))
+        return draft.build()
+    if path := _existing(data := os.fspath(data)):
         return _read_path(path, reading)
     if data in CHECKSUMS:
         return _read_path(fetch(data, download=download), reading)
     if data.partition(":")[0] == "sample":
         reading.allow_only(data)
-        return _sample(data, reading.scale)
+        log = synthetic.sample(_sample_size(data), name=data)
+        return with_reading(log, msgspec.structs.replace(reading, exact_ids=False))
     raise InputError(
         f"There is no file, folder or data set called {data!r}. Give a path, sample, "
         f"or one of {', '.join(CHECKSUMS)}."
     )
 
 
-def _sample(data: str, scale: Scale | None) -> Log:
-    size = synthetic.DEFAULT_SIZE if data == "sample" else _size(data.removeprefix("sample:"))
-    if not synthetic.MIN_SIZE <= size <= synthetic.MAX_SIZE:
+def _sample_size(data: str) -> int:
+    match = re.fullmatch(r"sample:(\d{1,12}(?:\.\d{1,6})?)([km]?)", data.lower())
+    size = int(Decimal(match[1]) * {"": 1, "k": 10**3, "m": 10**6}[match[2]]) if match else 0
+    if data != "sample" and not synthetic.MIN_SIZE <= size <= synthetic.MAX_SIZE:
         raise InputError(
             f"{data!r} needs a size from {synthetic.MIN_SIZE:,} to {synthetic.MAX_SIZE:,} "
             "ratings, such as sample:50k or sample:32m."
         )
-    low, high = scale or synthetic.SCALE
-    if low > synthetic.SCALE[0] or high < synthetic.SCALE[1]:
-        raise InputError("The ratings of sample run from 1 to 5. Widen --scale or leave it out.")
-    return replace(synthetic.sample(size, name=data), scale=(float(low), float(high)))
-
-
-def _size(text: str) -> int:
-    match = re.fullmatch(r"(\d{1,12}(?:\.\d{1,6})?)([km]?)", text.lower())
-    return int(Decimal(match[1]) * {"": 1, "k": 10**3, "m": 10**6}[match[2]]) if match else 0
+    return size or synthetic.DEFAULT_SIZE
 
 
 def _read_path(path: Path, reading: Reading) -> Log:
     absolute = Path(locate(str(path)))
-    if path.is_dir():
-        return _read(path, absolute.name, reading)
-    if not path.is_file():
+    if not (path.is_file() or path.is_dir()):
         raise InputError(f"{path} is a pipe or a device. Save the data as a file first.")
-    if path.suffix.lower() == ".zip":
+    if path.is_file() and path.suffix.lower() == ".zip":
         with open_zip(path) as folder:
-            return _read(folder, path.stem, reading)
+            return _read(folder, Draft(path.stem, reading))
     in_own_folder = path.name in movielens.RATINGS_FILES and absolute.parent.name.startswith("ml-")
-    return _read(path, absolute.parent.name if in_own_folder else path.name, reading)
+    return _read(path, Draft((absolute.parent if in_own_folder else absolute).name, reading))
 
 
-def _read(path: File, name: str, reading: Reading) -> Log:
+def _read(path: File, draft: Draft) -> Log:
     """Read a file or a folder, on disk or in a zip, in the first format that recognises it."""
     inside = children(path) if path.is_dir() else []
     is_wrapped = len(inside) == 1 and inside[0].is_dir() and inside[0].name.lower() != "test"
-    for reader in (camra, idomaar, netflix):
+    for reader in (camra, idomaar, netflix, book_crossing):
         if reader.recognises(data := inside[0] if is_wrapped else path):
-            log: Log = reader.read(data, name, reading)
-            return log
+            reader.read(data, draft)
+            return draft.build()
     if not path.is_file():
-        return _read(_find_ratings(path), name, reading)
-    is_events = events.recognises(path, reading.encoding)
-    return (events.read if is_events else tabular.read)(path, name, reading)
+        return _read(_find_ratings(path), draft)
+    (events if events.recognises(path, draft.reading.encoding) else tabular).read(path, draft)
+    return draft.build()
 
 
 def _find_ratings(top: File) -> File:
@@ -175,7 +176,7 @@ def _find_ratings(top: File) -> File:
     for _ in range(_FOLDER_DEPTH):
         level = [child for folder in folders for child in children(folder)]
         files += [child for child in level if child.is_file()]
-        found = [file for file in files if file.name.lower() in movielens.RATINGS_FILES]
+        found = [file for file in files if file.name.lower() in _RATINGS_FILES]
         if len(found) > 1:
             names = ", ".join(map(str, found[:5]))
             raise InputError(f"{top} holds several ratings files ({names}). Name one of them.")
@@ -185,6 +186,6 @@ def _find_ratings(top: File) -> File:
     if isinstance(top, zipfile.Path) and len(files) == 1:
         return files[0]
     raise InputError(
-        f"{top} holds none of {', '.join(movielens.RATINGS_FILES)}. "
+        f"{top} holds none of {', '.join(_RATINGS_FILES)}. "
         "If the ratings are in a file of another name, give that file's path."
     )

@@ -8,9 +8,6 @@ second. Users and items arrive over two years and many users return, so there ar
 groups can form.
 """
 
-from dataclasses import dataclass
-from typing import Self
-
 import numpy as np
 import pyarrow as pa
 from numpy.random import RandomState
@@ -47,41 +44,27 @@ _USERS_AT_ONCE = 5_000
 _DRAWS_BY_TASTE = 12
 
 
-@dataclass(frozen=True)
 class _Items:
     """The items, in order of release. Times are shares of the whole span."""
 
-    release: Floats
-    genre: Ints
-    appeal: Floats
-    """For each taste and item, the stars that it adds."""
-    reach: Floats
-    """The running sum of each item's chance to be picked, one taste after another."""
-
-    @classmethod
-    def draw(cls, random: RandomState, count: int) -> Self:
+    def __init__(self, random: RandomState, count: int) -> None:
         old = int(count * _OLD_ITEMS)
-        release = np.append(np.zeros(old), np.sort(random.uniform(0, 1, count - old)))
-        genre = random.randint(len(_GENRES), size=count)
+        self.release = np.append(np.zeros(old), np.sort(random.uniform(0, 1, count - old)))
+        self.genre = genre = random.randint(len(_GENRES), size=count)
         rank = random.permutation(count) + 1
         quality = random.normal(0, 0.4, count) + 0.4 * (0.5 - rank / count)
         tastes = np.arange(len(_GENRES))[:, None]
         distance = np.minimum((genre - tastes) % len(_GENRES), (tastes - genre) % len(_GENRES))
         liking = np.array([1.0, 0.2, -0.5, -0.9])[distance] + random.normal(0, 0.3, distance.shape)
         chance = np.exp(1.3 * liking) / (rank + count**0.4) ** 1.3
-        return cls(release, genre, quality + 0.8 * liking, np.append(0, np.cumsum(chance)))
+        self.appeal: Floats = quality + 0.8 * liking
+        """For each taste and item, the stars that it adds."""
+        self.reach = np.append(0, np.cumsum(chance))
+        """The running sum of each item's chance to be picked, one taste after another."""
 
 
-@dataclass(frozen=True)
 class _Users:
-    arrival: Floats
-    departure: Floats
-    taste: Ints
-    bias: Floats
-    ratings: Ints
-
-    @classmethod
-    def draw(cls, random: RandomState, count: int, size: int, most: int) -> Self:
+    def __init__(self, random: RandomState, count: int, size: int, most: int) -> None:
         arrival = np.sort(np.maximum(random.uniform(-0.2, 0.995, count), 0))
         stays = random.uniform(0, 1, count) < 0.75
         departure = np.where(stays, 1, np.minimum(arrival + random.exponential(0.1, count), 1))
@@ -90,30 +73,29 @@ class _Users:
         while missing := size - int(ratings.sum()):
             chance = zeal * (ratings < most)
             ratings = np.minimum(ratings + random.multinomial(missing, chance / chance.sum()), most)
-        taste = random.randint(len(_GENRES), size=count)
-        return cls(arrival, departure, taste, random.normal(0, 0.4, count), ratings)
+        self.arrival, self.departure, self.ratings = arrival, departure, ratings
+        self.taste = random.randint(len(_GENRES), size=count)
+        self.bias = random.normal(0, 0.4, count)
 
 
 def sample(size: int = DEFAULT_SIZE, *, seed: int = 0, name: str = "sample") -> Log:
     """Generate exactly `size` ratings, with no user rating an item twice."""
     random = RandomState(seed)
     growth = size / DEFAULT_SIZE
-    items = _Items.draw(random, max(round(900 * growth**0.65), 300))
+    items = _Items(random, max(round(900 * growth**0.65), 300))
     most = int(len(items.release) * _OLD_ITEMS * 0.6)
-    users = _Users.draw(random, round(600 * growth**0.83), size, most)
+    users = _Users(random, round(600 * growth**0.83), size, most)
     everyone = np.arange(len(users.arrival), dtype=np.int32)
     parts = [
         _ratings(random, users, items, everyone[first : first + _USERS_AT_ONCE])
         for first in range(0, len(everyone), _USERS_AT_ONCE)
     ]
-    return build_log(
-        name,
-        pa.concat_tables(parts),
-        SCALE,
-        users=_user_records(random, users),
-        items=_item_records(items),
-        synthetic=True,
-    )
+    records = {"users": _user_properties(random, users), "items": _item_properties(items)}
+    sides = {
+        side: pa.table({"id": np.arange(len(each)) + 1, "properties": validation.as_json(each)})
+        for side, each in records.items()
+    }
+    return build_log(name, pa.concat_tables(parts), SCALE, synthetic=True, **sides)
 
 
 def _ratings(random: RandomState, users: _Users, items: _Items, who: Ints) -> pa.Table:
@@ -171,15 +153,14 @@ def _picks(random: RandomState, items: _Items, user: Ints, taste: Ints, when: Fl
     return item
 
 
-def _item_records(items: _Items) -> pa.Table:
-    described = validation.properties(
+def _item_properties(items: _Items) -> list[dict[str, object]]:
+    return [
         {"title": f"Synthetic {_GENRES[genre]} No. {number}", "genres": [_GENRES[genre]]}
         for number, genre in enumerate(items.genre.tolist(), 1)
-    )
-    return pa.table({"id": np.arange(len(described)) + 1, "properties": described})
+    ]
 
 
-def _user_records(random: RandomState, users: _Users) -> pa.Table:
+def _user_properties(random: RandomState, users: _Users) -> list[dict[str, object]]:
     count = len(users.taste)
     people = zip(
         (18 + 5 * users.taste + random.randint(25, size=count)).tolist(),
@@ -188,8 +169,7 @@ def _user_records(random: RandomState, users: _Users) -> pa.Table:
         random.randint(100, size=count).tolist(),
         strict=True,
     )
-    described = validation.properties(
+    return [
         {"age": age, "gender": gender, "occupation": occupation, "zip": f"{area:05}"}
         for age, gender, occupation, area in people
-    )
-    return pa.table({"id": np.arange(count) + 1, "properties": described})
+    ]

@@ -6,9 +6,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from data_container.errors import InputError
-from data_container.load import load
+from data_container.load import load, with_reading
 from data_container.log.log import Log
-from data_container.log.rereading import with_reading
 from evaluator.plan.build import Plan, make_plan
 from orchestrator.config.build import build
 from orchestrator.config.run_config import RunConfig

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from data_container.cache.folder import cache_dir
 from data_container.errors import InputError
+from data_container.support.atomic import replacing
 
 GROUPLENS = "https://files.grouplens.org/datasets/movielens"
 CHECKSUMS = {
@@ -20,6 +21,7 @@ CHECKSUMS = {
 }
 MAX_DOWNLOAD = 1_000_000_000
 TIMEOUT_S = 30
+_WRONG_CHECKSUM = "the file's checksum is wrong, so it was damaged on the way or has been replaced"
 
 TERMS = """\
 MovieLens comes from GroupLens Research at the University of Minnesota. It is free for research.
@@ -31,48 +33,44 @@ in each archive has the full terms, and says whether that set may be passed on."
 def fetch(name: str, *, download: bool = True) -> Path:
     """The checked archive of a MovieLens set. One that is missing or damaged is downloaded."""
     archive = cache_dir() / "movielens" / f"{name}.zip"
-    if archive.is_file():
-        algorithm, expected = CHECKSUMS[name].split(":")
-        with archive.open("rb") as file:
-            if hashlib.file_digest(file, algorithm).hexdigest() == expected:
-                return archive
-        state = f"The cached copy of {name} is damaged"
-    else:
-        state = f"{name} has not been downloaded"
+    if (cached := archive.is_file()) and _is_intact(archive, name):
+        return archive
+    state = f"The cached copy of {name} is damaged" if cached else f"{name} has not been downloaded"
     if not download:
         raise InputError(f"{state}. Run `replaybench inspect {name}` to download it.")
-    if archive.is_file():
+    if cached:
         print(f"{state}; downloading it again.", file=sys.stderr)
-        archive.unlink()
-    _show_terms_once(archive.parent)
-    _download(name, archive)
+    try:
+        archive.parent.mkdir(parents=True, exist_ok=True)
+        if not (terms := archive.with_name("TERMS.txt")).exists():
+            terms.write_text(TERMS + "\n")
+            print(TERMS, file=sys.stderr)
+        _download(name, archive)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to the cache at {archive.parent} ({error.strerror or error}). "
+            "Make room there, or set REPLAYBENCH_CACHE to another folder."
+        ) from None
     return archive
 
 
-def _show_terms_once(folder: Path) -> None:
-    terms = folder / "TERMS.txt"
-    if not terms.exists():
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            terms.write_text(TERMS + "\n")
-        except OSError as error:
-            raise _unwritable(folder, error) from None
-        print(TERMS, file=sys.stderr)
+def _is_intact(archive: Path, name: str) -> bool:
+    algorithm, expected = CHECKSUMS[name].split(":")
+    with archive.open("rb") as file:
+        return hashlib.file_digest(file, algorithm).hexdigest() == expected
 
 
 def _download(name: str, archive: Path) -> None:
-    import pooch
     import requests
 
     base = os.environ.get("REPLAYBENCH_MOVIELENS_URL") or GROUPLENS
     url = f"{base.rstrip('/')}/{archive.name}"
-    remedy = (
-        "Try again, set REPLAYBENCH_MOVIELENS_URL to a mirror, or get the zip another way and "
-        "give its path as DATA."
-    )
-    pooch.get_logger().setLevel("WARNING")
     try:
-        pooch.retrieve(url, CHECKSUMS[name], archive.name, archive.parent, downloader=_stream)
+        with replacing(archive) as draft:
+            _stream(url, draft)
+            if not _is_intact(draft, name):
+                raise requests.RequestException(_WRONG_CHECKSUM)
+        return
     except requests.exceptions.SSLError:
         cause = "no secure connection could be made"
     except (requests.ConnectionError, requests.Timeout):
@@ -81,39 +79,27 @@ def _download(name: str, archive: Path) -> None:
         cause = "the download was interrupted"
     except requests.RequestException as error:
         cause = str(error).rstrip(".")
-    except ValueError:
-        cause = "the file's checksum is wrong, so it was damaged on the way or has been replaced"
-    except OSError as error:
-        raise _unwritable(archive.parent, error) from None
-    else:
-        return
-    raise InputError(f"Could not download {url}: {cause}. {remedy}")
+    raise InputError(
+        f"Could not download {url}: {cause}. Try again, set REPLAYBENCH_MOVIELENS_URL to a mirror, "
+        "or get the zip another way and give its path as DATA."
+    )
 
 
-def _stream(url: str, target: str, _pooch: object) -> None:
-    """A pooch downloader with a rich progress bar and a limit on size."""
+def _stream(url: str, target: Path) -> None:
+    """Download with a progress bar and a limit on size."""
     import requests
     from rich import progress
     from rich.console import Console
 
     columns = (*progress.Progress.get_default_columns(), progress.DownloadColumn())
+    bar = progress.Progress(*columns, console=Console(stderr=True))
     with requests.get(url, stream=True, timeout=TIMEOUT_S) as reply:
         if not reply.ok:
             raise requests.HTTPError(f"the server answered with status {reply.status_code}")
         length = reply.headers.get("Content-Length", "")
-        with (
-            progress.Progress(*columns, console=Console(stderr=True)) as bar,
-            Path(target).open("wb") as file,
-        ):
+        with bar, target.open("wb") as file:
             task = bar.add_task(url.split("/")[-1], total=int(length) if length.isdigit() else None)
             for chunk in reply.iter_content(2**16):
                 bar.advance(task, file.write(chunk))
                 if file.tell() > MAX_DOWNLOAD:
                     raise requests.RequestException(f"it is over {MAX_DOWNLOAD:,} bytes long")
-
-
-def _unwritable(folder: Path, error: OSError) -> InputError:
-    return InputError(
-        f"Cannot write to the cache at {folder} ({error.strerror or error}). "
-        "Make room there, or set REPLAYBENCH_CACHE to another folder."
-    )

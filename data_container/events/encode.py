@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from data_container.log.log import Log
+from data_container.log.log import ALWAYS, Log
 from data_container.support.arrays import Ints
 
 _TEXT = pa.large_string()
@@ -46,8 +46,8 @@ class LineWriter:
         """Write the lines of `user` or `item` records. A real group's is of the kind user."""
         is_group = ((subject >= self._log.user_count) & (kind == "user")).view(np.int8)
         return _join(
-            _texts(f'{{"type":"{each}","time":' for each in (kind, "group")).take(is_group),
-            pa.array(time).cast(_TEXT),
+            _texts(f'{{"type":"{each}"' for each in (kind, "group")).take(is_group),
+            _join(',"time":', pa.array(time, mask=time == ALWAYS).cast(_TEXT)).fill_null(""),
             self._fields[kind].take(subject),
             _texts([',"properties":', ',"members":']).take(is_group),
             properties.cast(_TEXT),

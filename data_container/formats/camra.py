@@ -21,23 +21,18 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import structs
 
 from data_container.errors import InputError
-from data_container.formats.fixed_columns import read_columns
-from data_container.formats.metadata import Metadata
-from data_container.formats.tabular import by_feedback
-from data_container.formats.untimed import made_up_times
-from data_container.log.log import Log
-from data_container.options import Reading
+from data_container.formats.draft import Draft
 from data_container.support.arrays import lists_of, whole
 from data_container.tables import validation
 from data_container.tables.files import File, children
-from data_container.tables.rows import BadRows, Convert, plain
+from data_container.tables.rows import BadRows, Converters, plain
 from data_container.tables.text.delimited import Delimited, Dialect
-from data_container.tables.validation import Scale
 
 SCALE = (0.0, 100.0)
-_MEMBERS = "groupMember.txt"
+_MEMBERS, _GROUP_RATINGS = "groupMember.txt", "groupRatingTrain.txt"
 _SUBJECTS = ("user", "group")
 _PAIR = r"^\((?P<user>[^,]+),(?P<item>[^,]+)\)$"
 _TEST_AFTER_MS = 1000
@@ -45,48 +40,49 @@ _LISTS = Dialect((" ", "\t"), quoted=False, free_text=1)
 
 
 def recognises(path: File) -> bool:
-    return {_MEMBERS, "groupRatingTrain.txt"} <= set(_files(path))
+    return path.is_dir() and {_MEMBERS, _GROUP_RATINGS} <= {each.name for each in children(path)}
 
 
-def read(path: File, name: str, reading: Reading) -> Log:
-    reading.allow_only(path, "encoding", "order", "order_seed")
-    if reading.order == "file":
+def read(path: File, draft: Draft) -> None:
+    draft.reading.allow_only(path, "encoding", "order", "order_seed")
+    if draft.reading.order == "file":
         raise InputError(f"The rows of {path} are in no order of time. Leave out --order file.")
-    folder = _Folder(path, reading)
+    draft.reading = structs.replace(draft.reading, order="shuffle")
+    draft.facts.scale, draft.bad_rows = SCALE, BadRows()
+    folder = _Folder(path, draft)
     groups = folder.table(_MEMBERS, {"id": validation.ids, "members": _members}, _LISTS)
     ratings = pa.concat_tables([folder.ratings(subject, "Train") for subject in _SUBJECTS])
     # A household's rating is mostly a copy of a member's, so the two must share a step.
     by_household = pa.table({"user": _households(ratings, groups), "item": ratings["item"]})
-    times = made_up_times(
-        by_household, Reading(order="shuffle", order_seed=reading.order_seed), path
-    )
-    ratings = ratings.append_column("time", pa.array(times))
+    times = draft.made_up_times(by_household)
+    draft.add(ratings.append_column("time", pa.array(times)))
     questions = pa.concat_tables([folder.questions(subject) for subject in _SUBJECTS])
     # So is each test rating. In one step, every list is asked before any item is named.
     asked_at = np.full(questions.num_rows, times.max(initial=0) + _TEST_AFTER_MS)
     questions = questions.append_column("time", pa.array(asked_at))
     questions = questions.append_column("context", pa.nulls(len(asked_at), pa.string()))
-    tables = by_feedback(ratings) | {"groups": groups, "questions": questions}
+    draft.tables |= {"groups": groups, "questions": questions}
     order = "the files have no times, so training is shuffled (--order-seed) and tests follow it"
     form = "CAMRa2011" if folder.is_rated else "CAMRa2011's layout without ratings, as Mafengwo"
-    return Metadata(folder.scale).build(name, reading, tables, {"format": form, "order": order})
-
-
-def _files(path: File) -> dict[str, File]:
-    return {file.name: file for file in children(path)} if path.is_dir() else {}
+    draft.notes |= {"format": form, "order": order}
 
 
 class _Folder:
-    def __init__(self, path: File, reading: Reading) -> None:
-        self._path, self._files, self._encoding = path, _files(path), reading.encoding or "UTF-8"
-        self.scale: Scale = reading.scale or SCALE
-        first_rows = Delimited(self._file("groupRatingTrain.txt"), self._encoding).top.rows
+    def __init__(self, path: File, draft: Draft) -> None:
+        self._path, self._draft = path, draft
+        self._files = {file.name: file for file in children(path)}
+        first_rows = Delimited(self._files[_GROUP_RATINGS], draft.reading.encoding).top.rows
         self.is_rated = any(len(list(filter(None, row))) > 2 for row in first_rows)
 
+    def table(self, name: str, columns: Converters, dialect: Dialect) -> pa.Table:
+        if name not in self._files:
+            raise InputError(f"{self._path} has no {name}. Copy the whole of the data's folder.")
+        return plain(self._draft.read_columns(self._files[name], columns, dialect))
+
     def ratings(self, subject: str, part: str) -> pa.Table:
-        columns: dict[str, Convert] = {"user": validation.ids, "item": validation.ids}
+        columns: dict[str, validation.Convert] = {"user": validation.ids, "item": validation.ids}
         if self.is_rated:
-            columns["value"] = partial(validation.ratings, scale=self.scale)
+            columns["value"] = partial(validation.ratings, scale=self._draft.scale)
         table = self.table(f"{subject}Rating{part}.txt", columns, Dialect())
         if not self.is_rated:
             table = table.append_column("value", pa.nulls(table.num_rows, pa.float64()))
@@ -111,42 +107,30 @@ class _Folder:
     def _candidates(self, name: str, tests: pa.Table) -> pa.Array:
         rows = self.table(name, {"pair": _pairs, "negatives": _words}, _LISTS).to_pylist()
         rows.sort(key=lambda row: tuple(row["pair"].values()))
-        listed = [tuple(row["pair"].values()) for row in rows]
-        tested = list(zip(tests["user"].to_pylist(), tests["item"].to_pylist(), strict=True))
-        if listed != tested:
-            (surplus := Counter(listed)).subtract(tested)
-            odd = next(pair for pair, count in surplus.items() if count)
+        listed = Counter(tuple(row["pair"].values()) for row in rows)
+        tested = Counter(zip(tests["user"].to_pylist(), tests["item"].to_pylist(), strict=True))
+        if odd := (listed - tested) + (tested - listed):
             raise InputError(
                 f"{self._files[name]} needs one line for each line of its test file, but they "
-                f"differ on ({','.join(odd)}). Copy both files again."
+                f"differ on ({','.join(min(odd))}). Copy both files again."
             )
         lists = [[row["pair"]["item"], *row["negatives"]] for row in rows]
         return pa.array(lists, pa.list_(pa.string()))
 
-    def _file(self, name: str) -> File:
-        if name not in self._files:
-            raise InputError(f"{self._path} has no {name}. Copy the whole of the data's folder.")
-        return self._files[name]
-
-    def table(self, name: str, columns: dict[str, Convert], dialect: Dialect) -> pa.Table:
-        return plain(read_columns(self._file(name), columns, dialect, self._encoding, BadRows()))
-
 
 def _households(ratings: pa.Table, groups: pa.Table) -> pa.Array:
     """For each rating, the group that gave it or that its user is in, or else that user."""
-    home = {
-        user: group["id"] for group in groups.sort_by("id").to_pylist() for user in group["members"]
-    }
+    rows = groups.sort_by("id").to_pylist()
+    home = {user: group["id"] for group in rows for user in group["members"]}
     place = pc.index_in(ratings["user"], pa.array(list(home), pa.string()))
     of_user = pc.coalesce(pa.array(list(home.values()), pa.string()).take(place), ratings["user"])
     return pc.if_else(ratings["by_group"], ratings["user"], of_user)
 
 
 def _words(texts: pa.Array) -> pa.Array:
-    words = pc.utf8_split_whitespace(validation.text(pc.replace_substring(texts, ",", " ")))
-    digits = pc.match_substring_regex(texts, r"^[\s,]*\d[\d\s,]*$")
+    digits = validation.matching(texts, r"^[\s,]*\d[\d\s,]*$")
     validation.require(digits, texts, "{} is not a list of numbers. Correct the line.")
-    return words
+    return pc.utf8_split_whitespace(validation.text(pc.replace_substring(texts, ",", " ")))
 
 
 def _members(texts: pa.Array) -> pa.Array:

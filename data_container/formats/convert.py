@@ -28,6 +28,8 @@ def check_target(target: Path, overwrite: bool) -> None:
 def convert(log: Log, target: Path, *, overwrite: bool = False) -> str:
     """Write a log in order of time. Returns the fingerprint that both sides have."""
     check_target(target, overwrite)
+    if log.questions and target.suffix.lower() != ".dat":
+        raise InputError(f"{log.name} holds its own requests, which only a .dat file can hold.")
     fingerprint = log.fingerprint()
     log = log.in_order(0)
     try:

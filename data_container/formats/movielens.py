@@ -10,28 +10,23 @@ and `--encoding` replaces both. `links.csv`, the tag genome and `u.info` are not
 """
 
 import re
-from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from itertools import compress
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from data_container.errors import InputError
-from data_container.formats.fixed_columns import read_columns
-from data_container.formats.metadata import Metadata
-from data_container.log.log import Log
-from data_container.options import Reading
+from data_container.formats.draft import Draft
 from data_container.tables import validation
 from data_container.tables.column_roles import listed
 from data_container.tables.files import File
-from data_container.tables.rows import BadRows, Convert, plain
-from data_container.tables.side_tables import read_side_tables
+from data_container.tables.rows import Converters, plain
 from data_container.tables.text.delimited import Delimited, Dialect
 from data_container.tables.text.header import plain_heading
 from data_container.tables.timestamps import TimeParser
-from data_container.tables.validation import Scale, text, whole_numbers
+from data_container.tables.validation import Convert, Scale, text
 
 RATINGS_FILES = ("u.data", "ratings.dat", "ratings.csv")
 TWEETED = (0.0, 10.0)
@@ -54,171 +49,137 @@ _LATIN_1 = "Latin-1"
 _CSV, _PIPED, _COLONED = Dialect(), Dialect(["|"], quoted=False), Dialect(["::"])
 _PUBLISHED_HEADER = ["userId", "movieId", "rating", "timestamp"]
 _CSV_HEADER = set(map(plain_heading, _PUBLISHED_HEADER))
-_MOVIE = {"title": text, "genres": text}
+_PROPERTIES = ("title", "genres", "age", "gender", "occupation", "zip", "tag")
+_AGE = validation.optional(validation.whole_numbers, [""])
 
 
-def reader_of(file: File, source: Delimited, reading: Reading) -> Callable[[str], Log] | None:
-    """Choose how to read a file that starts as MovieLens's do. The reader takes the log's name."""
+def read_if_theirs(file: File, source: Delimited, draft: Draft) -> bool:
+    """Read a file that starts as MovieLens's do, with the side files beside it."""
     header = list(filter(None, source.headings)) if source.top.has_header else []
-    is_theirs = set(map(plain_heading, header)) >= _CSV_HEADER
-    if reading.columns or reading.order:
-        return None
-    files, separator = _Files(file, reading, header), source.top.separator
-    if file.name.lower() == "u.data" and (is_theirs or not header):
-        return files.read_100k
-    if separator == "::" and (is_theirs or not header):
-        is_padded = any(re.fullmatch(r"0\d{6}", each) for each in source.sample(1))
-        return files.read_tweetings if is_padded else files.read_1m_or_10m
-    if header:
-        return files.read_csv if is_theirs else None
-    rows = (separator.join(row) for row in source.top.rows)
-    return (
-        files.read_100k if any(re.match(r"(\d+\t){2}[1-5]\t\d{9}", row) for row in rows) else None
-    )
+    is_foreign = header and not set(map(plain_heading, header)) >= _CSV_HEADER
+    if is_foreign or draft.reading.columns or draft.reading.order:
+        return False
+    files, separator = _Files(file, draft, header), source.top.separator
+    rows = map(separator.join, source.top.rows)
+    if file.name.lower() == "u.data":
+        files.read_100k()
+    elif separator == "::":
+        files.read_coloned(any(re.fullmatch(r"0\d{6}", each) for each in source.sample(1)))
+    elif header:
+        files.read_csv()
+    elif any(re.match(r"(\d+\t){2}[1-5]\t\d{9}", row) for row in rows):
+        files.read_100k()
+    else:
+        return False
+    if unused := [each for each in header if plain_heading(each) not in _CSV_HEADER]:
+        draft.notes["unused columns"] = listed(unused)
+    return True
 
 
 class _Files:
     """A ratings file, and the side files beside it."""
 
-    def __init__(self, file: File, reading: Reading, header: list[str]) -> None:
-        self._file, self._reading, self._header = file, reading, header
-        self._bad_rows = BadRows(reading.skip_bad_rows)
-        self._ids = validation.Ids(reading.exact_ids, whole=True)
-        self._pair: dict[str, Convert] = {"user": self._ids, "item": self._ids}
-        self._time = TimeParser(reading.time_unit, reading.time_format, usual_unit="s")
-        self._sides: dict[str, pa.Table] = {}
+    def __init__(self, file: File, draft: Draft, header: list[str]) -> None:
+        self._file, self._draft, self._header = file, draft, header
+        ids = validation.Ids(draft.reading.exact_ids, whole=True)
+        self._pair: Converters = {"user": ids, "item": ids}
+        self._time = TimeParser(draft.reading.time_unit, draft.reading.time_format, usual_unit="s")
+        self._movie: Converters = {"item": ids, "title": text, "genres": _listed_genres}
+        self._tag: Converters = {**self._pair, "tag": text, "time": self._time}
 
-    def read_100k(self, name: str) -> Log:
-        ratings = self._ratings(_CSV, WHOLE_STARS)
-        genres = self._genres_100k()
-        flags = {f"genre {place}": genre for place, genre in enumerate(genres)}
-
-        def describe(row: dict[str, Any]) -> dict[str, Any]:
-            return {"title": row["title"], "genres": [flags[flag] for flag in flags if row[flag]]}
-
+    def read_100k(self) -> None:
+        self._ratings("MovieLens 100K", _CSV, WHOLE_STARS)
         texts = dict.fromkeys(("title", "release date", "video date", "URL"), text)
-        columns: dict[str, Convert] = {**texts, **dict.fromkeys(flags, _flags)}
-        self._describe("item", "u.item", columns, describe, _PIPED, _LATIN_1)
-        columns = {"age": whole_numbers, "gender": text, "occupation": text, "zip": text}
-        self._describe("user", "u.user", columns, _person, _PIPED, _LATIN_1)
-        return self._log(name, "MovieLens 100K", ratings, WHOLE_STARS)
+        genres = partial(_flagged_genres, self._genres_100k())
+        movie: Converters = {"item": self._pair["item"], **texts, "genres": genres}
+        self._side("items", "u.item", movie, replace(_PIPED, free_text=5), _LATIN_1)
+        person = {"user": self._pair["user"], "age": _AGE, "gender": text, "occupation": text}
+        self._side("users", "u.user", {**person, "zip": text}, _PIPED, _LATIN_1)
 
-    def read_1m_or_10m(self, name: str) -> Log:
-        """Tell them apart by their side files: only 1M has users.dat, and only 10M tags.dat."""
-        is_1m = bool(self._beside("users.dat"))
-        ratings = self._ratings(_COLONED, WHOLE_STARS if is_1m else HALF_STARS)
+    def read_coloned(self, has_imdb_ids: bool) -> None:
+        """Read MovieTweetings, whose users.dat holds only Twitter's ids, or else 1M or 10M."""
+        is_1m = not has_imdb_ids and self._beside("users.dat")
         encoding = _LATIN_1 if is_1m else None
-        self._describe(
-            "item", "movies.dat", _MOVIE, _movie, replace(_COLONED, free_text=1), encoding
-        )
-        columns = {"gender": text, "age": whole_numbers, "occupation": _occupations, "zip": text}
-        self._describe("user", "users.dat", columns, _person, _COLONED, encoding)
-        self._tags("tags.dat", replace(_COLONED, free_text=2))
-        whole = all(value.is_integer() for value in ratings["value"].unique().to_pylist())
-        scale = WHOLE_STARS if is_1m or (whole and not self._beside("tags.dat")) else HALF_STARS
-        return self._log(name, "MovieLens 1M or 10M", ratings, scale)
+        if has_imdb_ids:
+            values = self._ratings("MovieTweetings", _COLONED, TWEETED)
+            if not self._draft.reading.scale and pc.max(values).as_py() in range(6):
+                raise InputError(
+                    f"{self._file} has MovieTweetings's ids, but no rating above 5. "
+                    "Give --scale MIN,MAX."
+                )
+        else:
+            scale = WHOLE_STARS if is_1m else HALF_STARS
+            values = self._ratings("MovieLens 1M or 10M", _COLONED, scale).unique().to_pylist()
+            if all(map(float.is_integer, values)) and not self._beside("tags.dat"):
+                self._draft.facts.scale = WHOLE_STARS
+            person = {"user": self._pair["user"], "gender": text, "age": _AGE, "occupation": _jobs}
+            self._side("users", "users.dat", {**person, "zip": text}, _COLONED, encoding)
+            self._side("interactions", "tags.dat", self._tag, replace(_COLONED, free_text=2))
+        self._side("items", "movies.dat", self._movie, replace(_COLONED, free_text=1), encoding)
 
-    def read_tweetings(self, name: str) -> Log:
-        """Read MovieTweetings, whose items have IMDb's ids. Its users.dat holds only Twitter's."""
-        ratings = self._ratings(_COLONED, TWEETED)
-        if not self._reading.scale and pc.max(ratings["value"]).as_py() in range(6):
-            raise InputError(
-                f"{self._file} has MovieTweetings's ids, but no rating above 5. "
-                "Give --scale MIN,MAX."
-            )
-        self._describe("item", "movies.dat", _MOVIE, _movie, replace(_COLONED, free_text=1))
-        return self._log(name, "MovieTweetings", ratings, TWEETED)
+    def read_csv(self) -> None:
+        self._ratings("MovieLens CSV", _CSV, HALF_STARS)
+        self._side("items", "movies.csv", self._movie, _CSV)
+        self._side("interactions", "tags.csv", self._tag, _CSV)
 
-    def read_csv(self, name: str) -> Log:
-        ratings = self._ratings(_CSV, HALF_STARS)
-        self._describe("item", "movies.csv", _MOVIE, _movie, _CSV)
-        self._tags("tags.csv", _CSV)
-        return self._log(name, "MovieLens CSV", ratings, HALF_STARS)
-
-    def _log(self, name: str, form: str, ratings: pa.Table, scale: Scale) -> Log:
-        tables = {"ratings": ratings, **self._sides}
-        tables |= read_side_tables(self._reading, tables.values(), self._bad_rows)
-        read_as = {"format": form}
-        if unused := [each for each in self._header if plain_heading(each) not in _CSV_HEADER]:
-            read_as["unused columns"] = listed(unused)
-        return Metadata(scale).build(name, self._reading, tables, read_as | self._bad_rows.note())
-
-    def _ratings(self, dialect: Dialect, scale: Scale) -> pa.Table:
-        value = partial(validation.ratings, scale=self._reading.scale or scale)
+    def _ratings(self, form: str, dialect: Dialect, scale: Scale) -> pa.ChunkedArray:
+        draft = self._draft
+        draft.notes["format"], draft.facts.scale = form, scale
+        value = partial(validation.ratings, scale=draft.scale)
         # In a file that someone else wrote, small numbers need not be seconds.
         is_published = self._header in ([], _PUBLISHED_HEADER)
         time = self._time if is_published else replace(self._time, usual_unit=None)
         columns: dict[str, Convert] = {**self._pair, "value": value, "time": time}
-        return read_columns(self._file, columns, dialect, self._reading.encoding, self._bad_rows)
+        draft.add(ratings := draft.read_columns(self._file, columns, dialect))
+        return ratings["value"]
 
     def _beside(self, name: str) -> File | None:
         side: File = self._file.parent / name  # type: ignore[operator]
         return side if side.is_file() else None
 
-    def _describe(
-        self,
-        role: str,
-        name: str,
-        columns: Mapping[str, Convert],
-        describe: Callable[[dict[str, Any]], Mapping[str, Any]],
-        dialect: Dialect,
-        encoding: str | None = None,
+    def _side(
+        self, table: str, name: str, columns: Converters, form: Dialect, encoding: str | None = None
     ) -> None:
-        """Read a side file, if it is there, whose rows `describe` turns into properties."""
-
-        def finish(table: pa.Table) -> pa.Table:
-            described = validation.properties(map(describe, plain(table).to_pylist()))
-            return pa.table({"id": table[role], "properties": described})
-
         if file := self._beside(name):
-            columns, encoding = {role: self._ids, **columns}, self._reading.encoding or encoding
-            self._sides[f"{role}s"] = read_columns(
-                file, columns, dialect, encoding, self._bad_rows, finish
-            )
-
-    def _tags(self, name: str, dialect: Dialect) -> None:
-        if file := self._beside(name):
-            columns: dict[str, Convert] = {**self._pair, "tag": text, "time": self._time}
-            self._sides["interactions"] = read_columns(
-                file, columns, dialect, self._reading.encoding, self._bad_rows, _tags
+            self._draft.tables[table] = self._draft.read_columns(
+                file, columns, form, encoding, _described
             )
 
     def _genres_100k(self) -> tuple[str, ...]:
         if not (self._beside("u.item") and (file := self._beside("u.genre"))):
             return GENRES_100K
-        columns = {"genre": text, "number": whole_numbers}
-        table = read_columns(file, columns, _PIPED, _LATIN_1, BadRows()).sort_by("number")
+        columns = {"genre": text, "number": validation.whole_numbers}
+        table = self._draft.read_columns(file, columns, _PIPED, _LATIN_1).sort_by("number")
         if table["number"].to_pylist() != list(range(len(GENRES_100K))):
             raise InputError(f"{file} should number 19 genres from 0 to 18. Copy it again.")
         return tuple(table["genre"].to_pylist())
 
 
-def _flags(texts: pa.Array) -> pa.Array:
-    is_flag = pc.is_in(texts, pa.array(["0", "1"]))
-    validation.require(is_flag, texts, "the genre flag {} is neither 0 nor 1. Correct it.")
-    return pc.equal(texts, "1")
+def _described(rows: pa.Table) -> pa.Table:
+    """Turn a side file's rows into records of users or items, or tags into interactions."""
+    own = [name for name in _PROPERTIES if name in rows.column_names]
+    properties = validation.properties(plain(rows.select(own)).to_pylist())
+    if "tag" not in own:
+        return pa.table({"id": rows[0], "properties": properties})
+    kinds = pa.repeat("tag", rows.num_rows)
+    return rows.drop("tag").append_column("kind", kinds).append_column("properties", properties)
 
 
-def _occupations(texts: pa.Array) -> pa.Array:
+def _listed_genres(texts: pa.Array) -> pa.Array:
+    lists = (each.split("|") for each in texts.to_pylist())
+    genres = [[name for name in each if name not in ("", "(no genres listed)")] for each in lists]
+    return pa.array(genres, pa.list_(pa.string()))
+
+
+def _flagged_genres(genres: tuple[str, ...], texts: pa.Array) -> pa.Array:
+    are_flags = validation.matching(texts, r"^[01]( *\| *[01]){18}[ |]*$")
+    validation.require(are_flags, texts, "{} is not 19 genre flags, each 0 or 1. Correct the line.")
+    flags = (map(int, re.findall("[01]", each)) for each in texts.to_pylist())
+    return pa.array([list(compress(genres, each)) for each in flags], pa.list_(pa.string()))
+
+
+def _jobs(texts: pa.Array) -> pa.Array:
     codes = pc.index_in(texts, pa.array([str(code) for code in range(len(OCCUPATIONS_1M))]))
-    validation.require(
-        codes.is_valid(), texts, "the occupation {} is not from 0 to 20. Correct it."
-    )
+    problem = "the occupation {} is not from 0 to 20. Correct it."
+    validation.require(codes.is_valid(), texts, problem)
     return pa.array(OCCUPATIONS_1M).take(codes)
-
-
-def _movie(row: dict[str, Any]) -> dict[str, Any]:
-    genres = [
-        genre for genre in row["genres"].split("|") if genre not in ("", "(no genres listed)")
-    ]
-    return {"title": row["title"], "genres": genres}
-
-
-def _person(row: dict[str, Any]) -> dict[str, Any]:
-    return {name: row[name] for name in ("age", "gender", "occupation", "zip")}
-
-
-def _tags(table: pa.Table) -> pa.Table:
-    described = validation.properties(plain(table.select(["tag"])).to_pylist())
-    kinds = pa.repeat("tag", table.num_rows)
-    return table.drop("tag").append_column("kind", kinds).append_column("properties", described)

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from msgspec import structs
 
+from data_container.formats.draft import Draft
 from data_container.formats.tabular import read_source
-from data_container.log.log import Log
-from data_container.options import SIDE_TABLES, Reading
-from data_container.tables.files import Block, File, blocks, children, unpacked
+from data_container.options import SIDE_TABLES
+from data_container.tables.files import Block, File, blocks, children, first_bytes
 from data_container.tables.text.delimited import Delimited, Dialect
 
 _SCALE = (1.0, 5.0)
@@ -20,23 +20,19 @@ _PUBLISHED_NAME = re.compile(r"(mv|combined_data)_\d+\.txt")
 
 
 def recognises(path: File) -> bool:
-    if path.is_dir():
-        return bool(_files(path))
-    with unpacked(path) as stream:
-        return bool(_START.match(stream.read(100)))
+    return bool(_files(path) if path.is_dir() else _START.match(first_bytes(path)))
 
 
-def read(path: File, name: str, reading: Reading) -> Log:
+def read(path: File, draft: Draft) -> None:
+    reading = draft.reading
     used = ["columns"] * (reading.columns.items() <= _COLUMNS.items())
     reading.allow_only(path, "encoding", "time_format", "skip_bad_rows", *SIDE_TABLES, *used)
-    fixed = structs.replace(reading, scale=reading.scale or _SCALE, columns={})
-    return read_source(_Films(_files(path), reading.encoding), name, fixed)
+    draft.reading = structs.replace(reading, scale=reading.scale or _SCALE, columns={})
+    read_source(_Films(_files(path) if path.is_dir() else [path], reading.encoding), draft)
 
 
-def _files(path: File) -> list[File]:
-    if not path.is_dir():
-        return [path]
-    return [file for file in children(path) if _PUBLISHED_NAME.fullmatch(file.name)]
+def _files(folder: File) -> list[File]:
+    return [file for file in children(folder) if _PUBLISHED_NAME.fullmatch(file.name)]
 
 
 class _Films(Delimited):

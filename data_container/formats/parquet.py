@@ -7,11 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from data_container.formats import events
-from data_container.formats.metadata import KEY, Metadata
+from data_container.formats.draft import KEY, Draft, Metadata
 from data_container.log.log import Log
-from data_container.options import AS_FOUND
 from data_container.tables.files import Block
-from data_container.tables.rows import BadRows
 from data_container.tables.sources import BATCH_ROWS, Parquet
 
 _RECORDS = f"{KEY}.records"
@@ -20,7 +18,6 @@ _RECORDS = f"{KEY}.records"
 def write(log: Log, path: Path) -> None:
     import pyarrow.parquet as pq
 
-    facts = Metadata.of(log, "Parquet")
     details = [
         msgspec.json.decode(f"{{{each}}}", type=dict[str, msgspec.Raw])
         for each in log.details[1:].tolist()
@@ -45,17 +42,18 @@ def write(log: Log, path: Path) -> None:
     ) as writer:
         for start in range(0, len(log), BATCH_ROWS):
             writer.write_table(rows(log.take(slice(start, start + BATCH_ROWS))))
-        records = b"".join(events.record_lines(log))
-        writer.add_key_value_metadata({KEY: msgspec.json.encode(facts), _RECORDS: records})
+        facts, records = msgspec.json.encode(Metadata.of(log)), b"".join(events.record_lines(log))
+        writer.add_key_value_metadata({KEY: facts, _RECORDS: records})
 
 
-def own_parts(source: Parquet) -> tuple[Metadata, dict[str, pa.Table]] | None:
-    """The facts and the side tables, if `write` made the file."""
+def read_metadata(source: Parquet, draft: Draft) -> bool:
+    """Read the facts and the records, if `write` made the file."""
     if KEY.encode() not in source.metadata:
-        return None
+        return False
     try:
-        facts = msgspec.json.decode(source.metadata[KEY.encode()], type=Metadata)
+        draft.facts = msgspec.json.decode(source.metadata[KEY.encode()], type=Metadata)
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
         raise source.error(f"its metadata is damaged ({error}). Convert the data again.") from None
-    records = Block(source.label, 1, source.metadata.get(_RECORDS.encode(), b""))
-    return facts, events.tables_of([records], AS_FOUND, BadRows())[1]
+    if records := source.metadata.get(_RECORDS.encode()):
+        events.read_lines([Block(source.label, 1, records)], draft)
+    return True

@@ -9,9 +9,7 @@ import numpy as np
 
 from data_container.groups.descriptors import TooMuchWork, require_few_users
 from data_container.groups.formation import Formation, unpacked
-from data_container.groups.proposals import Proposals
 from data_container.groups.sampling import seeded
-from data_container.support.arrays import offsets_of, owners_of, places_of
 
 MOST_SECONDS = 3600.0
 _PROBES = 2000
@@ -37,27 +35,22 @@ def count_groups(
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Counts:
     """Raises TooMuchWork if it would take one core longer than `most_seconds`."""
-    from data_container.groups.cliques import count_cliques
+    from data_container.groups.kernels import count_cliques
 
     estimate = estimate_count(formation, size)
     if estimate.core_seconds > most_seconds:
         raise TooMuchWork(
             f"There are about {estimate.valid:.1e} such groups of {size}, and counting them would "
-            f"take one core about {_duration(estimate.core_seconds)}. Count a smaller size, add "
-            "conditions, or draw a sample, which needs no count."
+            f"take one core about {estimate.core_seconds / 3600:,.0f} hours. Count a smaller size, "
+            "add conditions, or draw a sample, which needs no count."
         )
-    people, users = formation.people, formation.users
-    holding = Proposals.of(formation, size, testable=True)
-    offsets = offsets_of(holding.lengths)
+    users = formation.users
+    held = formation.people.opinions[0][users]
+    holders = held.T.tocsr()
 
     def count_for(anchor: int) -> tuple[int, int]:
-        place = np.array([anchor])
-        own = np.searchsorted(holding.opinion, people.opinions(users[place]))
-        lengths = holding.lengths[own]
-        holders = holding.listed[np.repeat(offsets[own], lengths) + places_of(lengths)]
-        agrees = np.zeros((len(own), len(users)), bool)
-        agrees[owners_of(lengths), holders] = True
-        others = np.flatnonzero(formation.joinable(place))
+        agrees = holders[held.indices[held.indptr[anchor] : held.indptr[anchor + 1]]].toarray()
+        others = np.flatnonzero(formation.joinable(np.array([anchor])))
         if size == 2:
             return len(others), int(agrees[:, others].any(axis=0).sum())
         return count_cliques(formation.matrices[0], others, agrees, size - 1)
@@ -92,9 +85,3 @@ def estimate_count(formation: Formation, size: int) -> EstimatedCount:
         later = np.arange(count) > member[:, None]
         rows = rows[parent] & later & unpacked(formation.matrices[0][member], count)
     return EstimatedCount(groups, seconds)
-
-
-def _duration(seconds: float) -> str:
-    units = {"years": 365 * 86_400, "days": 86_400, "hours": 3600, "minutes": 60}
-    unit = next((name for name, length in units.items() if seconds >= 2 * length), "seconds")
-    return f"{seconds / units.get(unit, 1):,.0f} {unit}"

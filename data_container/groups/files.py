@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -64,42 +65,25 @@ def _problem(ids: list[str], codes: dict[str, int], data: str, earlier: int | No
 
 
 def _members(path: Path, codes: dict[str, int]) -> Iterator[tuple[int, list[str]]]:
-    rows = [(line, _cells(text, codes)) for line, text in _lines(path)]
+    try:
+        lines = b"".join(block.data for block in blocks(path)).decode().split("\n")
+    except OSError as error:
+        raise InputError(f"Cannot read {path} ({error.strerror}). Check the path.") from None
+    rows = [[] if text.startswith(_NOTES) else _cells(text, codes) for text in lines]
     is_member, start = [True], 0
-    for place, (_, cells) in enumerate(rows):
-        if sum(cell in codes for cell in cells) > 1:
-            break
-        if named := _member_columns(cells, codes):
-            is_member, start = named, place + 1
-    for line, cells in rows[start:]:
+    for line, cells in enumerate(takewhile(lambda row: sum(c in codes for c in row) < 2, rows), 1):
+        named = [None if cell in codes else _MEMBER_COLUMN.fullmatch(cell) for cell in cells]
+        # A header counts from 1, so ids such as user7 are not taken for one.
+        if any(each and each["number"].lstrip("0") in ("", "1") for each in named):
+            is_member, start = list(map(bool, named)), line
+    for line, cells in enumerate(rows[start:], start + 1):
         kept = [cell for n, cell in enumerate(cells) if is_member[min(n, len(is_member) - 1)]]
-        if len(kept) == 1:
-            kept = _cells(kept[0], codes)
-        if any(cells):
-            yield line, _without_empty_end(kept)
-
-
-def _member_columns(cells: list[str], codes: dict[str, int]) -> list[bool]:
-    """Empty unless it is a header. One that counts from 1 is not taken for ids such as user7."""
-    found = [_MEMBER_COLUMN.fullmatch(cell) for cell in cells]
-    is_header = any(each and each["number"].lstrip("0") in ("", "1") for each in found)
-    if not is_header or any(each and each[0] in codes for each in found):
-        return []
-    return [bool(each) for each in found[: len(_without_empty_end(cells))]]
+        if cells:
+            yield line, _cells(kept[0], codes) if len(kept) == 1 else _without_empty_end(kept)
 
 
 def _without_empty_end(cells: list[str]) -> list[str]:
     return cells[: max((place + 1 for place, cell in enumerate(cells) if cell), default=0)]
-
-
-def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    try:
-        for block in blocks(path):
-            for line, text in enumerate(block.data.decode().split("\n"), block.first_line):
-                if not text.startswith(_NOTES):
-                    yield line, text
-    except OSError as error:
-        raise InputError(f"Cannot read {path} ({error.strerror}). Check the path.") from None
 
 
 def _cells(text: str, codes: dict[str, int]) -> list[str]:
@@ -107,4 +91,4 @@ def _cells(text: str, codes: dict[str, int]) -> list[str]:
     separator = next(filter(None, _SEPARATOR.findall(text)), " ")
     text = text.replace("\r", " ").rstrip()
     cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
-    return [cell if cell in codes else cell.strip() for cell in cells]
+    return _without_empty_end([cell if cell in codes else cell.strip() for cell in cells])

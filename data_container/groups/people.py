@@ -8,7 +8,7 @@ import copy
 import math
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
+from functools import cache, cached_property, reduce
 from typing import Any, Self
 
 import msgspec
@@ -46,13 +46,11 @@ class People:
         self.rating_counts: Ints = np.bincount(ratings.user, minlength=len(log.users))
         self._starts = offsets_of(self.rating_counts)[:-1]
         self._items = ratings.item[self._rows]
-        coded = pc.dictionary_encode(ratings.value + 0.0)  # Adding zero turns -0.0 into 0.0.
-        values = coded.dictionary.to_numpy()
-        self._levels = len(values)
-        self._level = np.argsort(np.argsort(values)).astype(np.int32)[coded.indices][self._rows]
-        self._ticks = _ticks(np.sort(values), log.scale or (0, 1))[self._level]
-        self._is_blurred = _is_blurred(ratings.value, values, log.scale or (0, 1))
-        self._properties: dict[str, Floats] = {}
+        self._ticks = _ticks(ratings.value, log.scale or (0, 1))[self._rows]
+        # Adding zero turns -0.0 into 0.0.
+        self._values = np.sort(pc.unique(ratings.value + 0.0))
+        self._is_blurred = _is_blurred(ratings.value, self._values, log.scale or (0, 1))
+        self.numbers, self.categories = cache(self._numbers), cache(self._categories)
 
     def __len__(self) -> int:
         return len(self.rating_counts)
@@ -68,29 +66,28 @@ class People:
     def until(self, time: int, users: Ints) -> Self:
         """Those users alone, as they were known from their ratings up to and including a time."""
         counts = self.rating_counts[users]
-        known = self.log.time[self._rows[self._entries(users)]] <= time
+        entries = np.repeat(self._starts[users], counts) + places_of(counts)
+        known = self.log.time[self._rows[entries]] <= time
         earlier = copy.copy(self)
         earlier.rating_counts = np.bincount(np.repeat(users, counts)[known], minlength=len(self))
         return earlier
 
-    def opinions(self, users: Ints) -> Ints:
-        """The opinions of one user after another, `rating_counts` of them for each."""
-        entries = self._entries(users)
-        opinions: Ints = self._items[entries].astype(np.int64) * self._levels + self._level[entries]
-        return opinions
+    @cached_property
+    def opinions(self) -> tuple[Any, Ints]:
+        """A sparse matrix of who (a row) holds which opinion, and the item of each opinion."""
+        from scipy.sparse import csr_array
 
-    def item_of(self, opinions: Ints) -> Ints:
-        return opinions // self._levels
+        log, levels = self.log, len(self._values)
+        held = log.item.astype(np.int64) * levels + np.searchsorted(self._values, log.value)
+        distinct, columns = np.unique(held, return_inverse=True)
+        cells = np.ones(len(log), bool), (log.user, columns)
+        return csr_array(cells, (len(self), len(distinct))), distinct // levels
 
     def agreements(self, groups: Ints) -> tuple[Ints, Ints]:
-        """For groups of one size: how many opinions each shares, and those, in rising order."""
-        from data_container.groups.kernels import shared_entries
-
-        counts, entries = shared_entries(
-            *self._profiles(self._level), np.ascontiguousarray(groups, np.int64)
-        )
-        opinions = self._items[entries].astype(np.int64) * self._levels + self._level[entries]
-        return counts, opinions[np.lexsort((opinions, np.repeat(np.arange(len(counts)), counts)))]
+        """For groups of one size: where each one's shared opinions start, and those, in order."""
+        held = (self.opinions[0][members] for members in groups.T)
+        shared = reduce(lambda so_far, own: so_far.multiply(own), held)
+        return shared.indptr[:-1], shared.indices
 
     def values_of(self, name: str) -> list[Any]:
         """Each user's latest value of a property, such as `occupation`, or None."""
@@ -106,23 +103,17 @@ class People:
             )
         return values
 
-    def numbers(self, name: str) -> Floats:
+    def _numbers(self, name: str) -> Floats:
         """A numeric property of each user, or NaN."""
-        if (key := f"number {name}") not in self._properties:
-            numbers = list(map(_number, self.values_of(name)))
-            if all(map(math.isnan, numbers)):
-                raise InputError(f"The users' {name} in {self.log.name} is not a number.")
-            self._properties[key] = np.array(numbers, np.float64)
-        return self._properties[key]
+        numbers = np.array(list(map(_number, self.values_of(name))))
+        if np.isnan(numbers).all():
+            raise InputError(f"The users' {name} in {self.log.name} is not a number.")
+        return numbers
 
-    def categories(self, name: str) -> Floats:
+    def _categories(self, name: str) -> Floats:
         """For each user, a number that stands for their value of a property, or NaN."""
-        if (key := f"category {name}") not in self._properties:
-            codes = {"None": np.nan, "": np.nan}
-            self._properties[key] = np.array(
-                [codes.setdefault(str(value), len(codes)) for value in self.values_of(name)]
-            )
-        return self._properties[key]
+        codes = {"None": np.nan, "": np.nan}
+        return np.array([codes.setdefault(str(each), len(codes)) for each in self.values_of(name)])
 
     def moments(self, first: Ints, second: Ints) -> Ints:
         """Four rows, over each pair's co-rated items: n, then n² × covariance and each variance."""
@@ -135,15 +126,8 @@ class People:
             )
         pairs = np.array([first, second], np.int64)
         parts = np.array_split(pairs, len(first) // _PAIRS_FOR_A_THREAD + 1, axis=1)
-        profiles = self._profiles(self._ticks)
+        profiles = self._starts, self.rating_counts, self._items, self._ticks, len(self.log.items)
         return np.hstack(list(side_by_side(lambda part: pair_moments(*profiles, *part), parts)))
-
-    def _profiles(self, values: Ints) -> tuple[Ints, Ints, Ints, Ints, int]:
-        return self._starts, self.rating_counts, self._items, values, len(self.log.items)
-
-    def _entries(self, users: Ints) -> Ints:
-        counts = self.rating_counts[users]
-        return np.repeat(self._starts[users], counts) + places_of(counts)
 
 
 @dataclass(frozen=True)
@@ -214,6 +198,6 @@ def _is_blurred(ratings: Floats, distinct: Floats, scale: tuple[float, float]) -
 
 
 def _ticks(values: Floats, scale: tuple[float, float]) -> Ints:
-    """Sorted ratings as whole numbers, to a thousandth of a star on five stars."""
+    """Ratings as whole numbers, to a thousandth of a star on five stars."""
     per_point = 10.0 ** math.floor(math.log10(_MOST_TICKS / (scale[1] - scale[0])))
     return np.rint((values - scale[0]) * per_point).astype(np.int32)

@@ -22,11 +22,6 @@ _MISSES_IN_A_ROW = 200
 _USERS_AT_A_STEP = 256
 
 
-class _Draw(NamedTuple):
-    step: int
-    members: Ints
-
-
 class FormedGroup(NamedTuple):
     step: int
     members: Ints
@@ -55,7 +50,7 @@ def stream_groups(
     since, until = eligible_steps(ratings, step_times, each_side)
     since[ratings.user_count :] = until[ratings.user_count :] = 0
     if kind == "random":
-        return [FormedGroup(*each) for each in random_groups(since, until, sizes, count, seed)]
+        return _random_groups(since, until, sizes, count, seed)
     formation = Formation.of(People(ratings.take((since < until)[ratings.user])), kind)
     samples = [
         GroupSample(size, seeded(seed, f"{kind} groups of {size}"))
@@ -98,14 +93,14 @@ def eligible_steps(ratings: Log, step_times: Ints, each_side: int) -> tuple[Ints
     return since, until
 
 
-def random_groups(
+def _random_groups(
     since: Ints, until: Ints, sizes: Sequence[int], count: int, seed: int
-) -> list[_Draw]:
+) -> list[FormedGroup]:
     """Up to `count` distinct groups of each size: a random step, then random eligible users."""
     eligible = _eligible_counts(since, until)
     users = np.flatnonzero(since < until)
     since, until = since[users], until[users]
-    groups: dict[frozenset[int], _Draw] = {}
+    groups: dict[frozenset[int], FormedGroup] = {}
     for size in sizes:
         random = seeded(seed, f"groups of {size}")
         steps = np.flatnonzero(eligible >= size)
@@ -113,7 +108,7 @@ def random_groups(
         for _ in range(count * _DRAWS_PER_GROUP if len(steps) else 0):
             step = int(steps[random.randint(len(steps))])
             members = random.choice(users[(since <= step) & (step < until)], size, replace=False)
-            groups.setdefault(frozenset(members.tolist()), _Draw(step, members))
+            groups.setdefault(frozenset(members.tolist()), FormedGroup(step, members))
             if len(groups) == wanted:
                 break
     return sorted(groups.values(), key=lambda group: group.step)

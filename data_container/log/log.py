@@ -163,6 +163,22 @@ class Log:
             raise InputError(f"{self.name} has no {absent[0]!r} events. Its kinds: {shown}.")
         return replace(self, scale=None, feedback=np.isin(self.kinds, list(kinds)))
 
+    def on_scale(self, scale: tuple[float, float] | None) -> Self:
+        """The same log on a scale that holds all ratings, expected ones too, or on their range."""
+        values = self.value[self.is_rating] if len(self.details) > 1 else self.value
+        if self.questions:
+            values = np.append(values, unpack(self.questions.truth_ratings)[1])
+        least, most = float(np.nanmin(values)), float(np.nanmax(values))
+        low, high = scale or (least, most)
+        if low == high:
+            raise InputError(f"Every rating in {self.name} is {low:g}. Give --scale MIN,MAX.")
+        if least < low or most > high:
+            raise InputError(
+                f"{self.name}: the rating {least if least < low else most:g} is off the scale of "
+                f"{low:g} to {high:g}. Widen --scale or leave it out."
+            )
+        return replace(self, scale=(float(low), float(high)))
+
     def before(self, time: int) -> Self:
         """The log as it stood just before a time."""
         return replace(

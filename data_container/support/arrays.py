@@ -22,22 +22,17 @@ _FEWEST_ROWS_FOR_THREADS = 1 << 19
 _SLICE_ROWS = 1 << 16
 
 
-def _thread_count() -> int:
-    count: int = min(pa.cpu_count(), _MAX_THREADS)
-    return count
-
-
 def side_by_side(work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
     """As `map`, in threads. A task is taken only when one is nearly free, so few are in memory."""
     tasks = iter(tasks)
     if len(first := list(islice(tasks, 2))) < 2:
         yield from map(work, first)
         return
-    pending: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(_thread_count()) as pool:
+    pending, threads = deque[Future[Result]](), min(pa.cpu_count(), _MAX_THREADS)
+    with ThreadPoolExecutor(threads) as pool:
         for task in chain(first, tasks):
             pending.append(pool.submit(work, task))
-            if len(pending) > 2 * _thread_count():
+            if len(pending) > 2 * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
@@ -66,10 +61,7 @@ def concatenated(parts: Sequence[pa.Array], dtype: npt.DTypeLike) -> npt.NDArray
 
 
 def _each(work: Callable[[Task], Result], tasks: Sequence[Task], rows: int) -> list[Result]:
-    if rows < _FEWEST_ROWS_FOR_THREADS:
-        return list(map(work, tasks))
-    with ThreadPoolExecutor(_thread_count()) as pool:
-        return list(pool.map(work, tasks))
+    return list(map(work, tasks) if rows < _FEWEST_ROWS_FOR_THREADS else side_by_side(work, tasks))
 
 
 def gathered(values: npt.NDArray[Any], rows: Ints) -> npt.NDArray[Any]:

@@ -8,6 +8,7 @@ import pyarrow as pa
 from data_container.options import Reading
 from data_container.tables.rows import TableSource
 from data_container.tables.text.header import plain_heading, without_type
+from data_container.tables.text.quoting import NUMBER
 from data_container.tables.timestamps import DAY_AND_MONTH, TimeParser, orders_shown
 from data_container.tables.validation import MISSING, BadValue, excerpt, text
 
@@ -51,11 +52,6 @@ _OTHER_NUMBER = (
 )
 _CLICK = r"^((is|has|was) ?)?click(ed)?$"
 _FLAG = r"\b(is|has|click|like|follow|forward|search|view)\b"
-_NUMBER = re.compile(r"[+-]?\d[\d.,:/ TZ+-]*")
-
-
-class Unclear(Exception):
-    """The headings do not settle a role. The reader adds the file and the line."""
 
 
 def places_for(role: str, headings: Sequence[str], given: Mapping[str, str]) -> list[int]:
@@ -72,15 +68,15 @@ def places_for(role: str, headings: Sequence[str], given: Mapping[str, str]) -> 
     return exact or alike
 
 
-def one_of(role: str, places: Sequence[int], headings: Sequence[str], name: str | None) -> int:
+def one_of(role: str, places: Sequence[int], source: TableSource, name: str | None = None) -> int:
     """The only place, for a role that needs a column. `name` is the one that was asked for."""
     remedy = f"Name the right one with --columns {role}=NAME."
     if len(places) > 1:
-        twins = listed([headings[place] for place in places])
-        raise Unclear(f"two columns could be the {role} ({twins}). {remedy}")
+        twins = listed([source.headings[place] for place in places])
+        raise source.error(f"two columns could be the {role} ({twins}). {remedy}")
     if not places:
         wanted = f"called {excerpt(name)}" if name else f"for the {role}"
-        raise Unclear(f"there is no column {wanted} among {listed(headings)}. {remedy}")
+        raise source.error(f"there is no column {wanted} among {listed(source.headings)}. {remedy}")
     return places[0]
 
 
@@ -93,15 +89,17 @@ def find_roles(source: TableSource, reading: Reading, extra: Sequence[str]) -> d
         if role not in given:
             taken = {place for each in places.values() for place in each}
             free = {n: _words(each) for n, each in enumerate(headings) if n not in taken}
-            places[role] = _RULES[role](free, places, source, reading)
+            if role == "time":
+                places[role] = _time(free, places[role], source, reading)
+            places[role] = places[role] or _by_rule(role, free, places, source)
     needed = ("item",) if places.get("group") else ("user", "item")
     found = {
-        role: one_of(role, each, headings, given.get(role))
+        role: one_of(role, each, source, given.get(role))
         for role, each in places.items()
         if each or role in needed or given.get(role)
     }
     if len(set(found.values())) < len(found):
-        raise Unclear("--columns gives one column two roles. Give each role its own.")
+        raise source.error("--columns gives one column two roles. Give each role its own.")
     return found
 
 
@@ -115,35 +113,22 @@ def _named(free: Mapping[int, str], pattern: str, unless: str = "(?!)") -> list[
     return [n for n, w in free.items() if re.search(pattern, w) and not re.search(unless, w)]
 
 
-_Places = Mapping[str, list[int]]
-
-
-def _other_ids(free: Mapping[int, str]) -> list[int]:
-    return _named(free, _ID, unless=f"{_CONTEXT}|{_SESSION}|^{_PERSON} ?id$")
-
-
-def _user(free: Mapping[int, str], places: _Places, _: TableSource, __: Reading) -> list[int]:
-    """Without a user, take another word for a person, or a session if no other id could be one."""
-    if places["user"] or places.get("group"):
-        return places["user"]
-    sessions = [] if places["item"] and _other_ids(free) else _named(free, _SESSION)
-    return _named(free, rf"^{_PERSON}( ?id)?$|\buser ?(id|name|key)$") or sessions
-
-
-def _item(free: Mapping[int, str], places: _Places, source: TableSource, _: Reading) -> list[int]:
-    """Without an item, it is the remaining id, unless that is the id of a row or its context."""
-    repeated = (n for n in _named(free, "^id$") if len(set(ids := source.sample(n))) < len(ids))
-    return places["item"] or _other_ids(free) or list(repeated)
-
-
-def _rating(free: Mapping[int, str], places: _Places, _: TableSource, __: Reading) -> list[int]:
-    rated = [] if places["kind"] else _named(free, _RATING)
-    return places["rating"] or rated or _named(free, "^event ?value$")
-
-
-def _kind(free: Mapping[int, str], places: _Places, _: TableSource, __: Reading) -> list[int]:
-    """Without kinds or ratings, a click flag tells clicks from items that were only shown."""
-    return places["kind"] or ([] if places["rating"] else _named(free, _CLICK))
+def _by_rule(
+    role: str, free: Mapping[int, str], places: Mapping[str, list[int]], source: TableSource
+) -> list[int]:
+    """The columns that could have a role which no usual name has settled."""
+    ids = _named(free, _ID, unless=f"{_CONTEXT}|{_SESSION}|^{_PERSON} ?id$")
+    if role == "user" and not places.get("group"):
+        # Another word for a person, or a session if no other id could be one.
+        sessions = [] if places["item"] and ids else _named(free, _SESSION)
+        return _named(free, rf"^{_PERSON}( ?id)?$|\buser ?(id|name|key)$") or sessions
+    if role == "item":
+        # The remaining id, unless that is the id of a row or its context.
+        return ids or [n for n in _named(free, "^id$") if len(set(s := source.sample(n))) < len(s)]
+    if role == "rating":
+        return ([] if places["kind"] else _named(free, _RATING)) or _named(free, "^event ?value$")
+    # Without kinds or ratings, a click flag tells clicks from items that were only shown.
+    return _named(free, _CLICK) if role == "kind" and not places["rating"] else []
 
 
 def is_click_flag(heading: str) -> bool:
@@ -151,10 +136,10 @@ def is_click_flag(heading: str) -> bool:
 
 
 def _time(
-    free: Mapping[int, str], places: _Places, source: TableSource, reading: Reading
+    free: Mapping[int, str], usual: list[int], source: TableSource, reading: Reading
 ) -> list[int]:
     """Of several spellings of one moment, take the timestamp. Other names must hold times."""
-    usual, parser = places["time"], TimeParser(reading.time_unit, reading.time_format)
+    parser = TimeParser(reading.time_unit, reading.time_format)
     names = {n: plain_heading(source.headings[n]) for n in usual}
     stamps = [n for n in usual if names[n] not in ("time", "date", "datetime")]
     if len(usual) > 1:
@@ -172,20 +157,17 @@ def _time(
     return timed if is_coarse else usual
 
 
-_RULES = {"user": _user, "item": _item, "rating": _rating, "kind": _kind, "time": _time}
-
-
 def _holds_times(values: list[str], parser: TimeParser) -> bool:
     try:
         return len(parser(pa.array(list(filter(None, values)), pa.string()))) > 0
     except BadValue as bad:
-        return bad.rows is not None and bad.rows.mean() < 0.5
+        return bad.skippable and bool(bad.rows.mean() < 0.5)
 
 
 def time_parser(source: TableSource, place: int, reading: Reading) -> TimeParser:
     """Make the parser of a column, which is searched for the order of dates like 01/02/2023."""
     if not reading.time_format and any(map(DAY_AND_MONTH.match, source.sample(place))):
-        for part in source.parts({"time": (place, text)}, lambda rows: rows):
+        for part in source.parts({"time": place}, {"time": text}, lambda rows: rows):
             if orders := orders_shown(part.table["time"].cast(pa.string())):
                 return TimeParser(reading.time_unit, order=min(orders))
     return TimeParser(reading.time_unit, reading.time_format)
@@ -209,13 +191,13 @@ def header_fit(cells: list[str], given: Mapping[str, str]) -> int:
         return 0
     usual = sum(bool(places_for(role, cells, given)) for role in ("user", "item", "rating", "time"))
     ids = any(re.search(r"^\D+ (id|key)$", _words(cell)) for cell in cells)
-    return 2 * usual + (ids and not any(map(_NUMBER.fullmatch, cells)))
+    return 2 * usual + (ids and not any(map(NUMBER.fullmatch, cells)))
 
 
 def headings_among(rows: Sequence[list[str]], used: Sequence[int]) -> list[str]:
     """The cells that show that a first row is a header: usual names, and words above numbers."""
     first, *below = rows
-    has_numbers = any(map(_NUMBER.fullmatch, first))
+    has_numbers = any(map(NUMBER.fullmatch, first))
     if len(first) > 2 and first == list(map(str, range(len(first)))):
         return first  # As pandas heads columns that have no names.
 
@@ -225,7 +207,7 @@ def headings_among(rows: Sequence[list[str]], used: Sequence[int]) -> list[str]:
             return False
         if any(plain_heading(cell) in names for names in USUAL.values()):
             return place in used or not has_numbers
-        if column and all(map(_NUMBER.fullmatch, column)):
+        if column and all(map(NUMBER.fullmatch, column)):
             return not has_numbers or (place in used and len(column) > 1)
         return not has_numbers and bool(
             re.search(rf"^(\D+ )?(id|name)$|^(title|{_PERSON})$", _words(cell))

@@ -34,6 +34,7 @@ MAX_MEMBERS = 5_000
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, UnicodeDecodeError)
 _ENCRYPTED = 1
+_FIRST_BYTES = 16_000
 _FITS_IN_CACHE = 1 << 17
 _ONE_LINE = bytes.maketrans(b"\r\n", b"  ")
 _UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
@@ -62,6 +63,10 @@ class Block:
         parts = np.array_split(data, len(data) // _FITS_IN_CACHE + 1)
         return sum(int(np.count_nonzero(part == ord("\n"))) for part in parts)
 
+    @property
+    def line_count(self) -> int:
+        return self.line_breaks + (self.data[-1:] != b"\n")
+
     def head(self) -> list[str]:
         return [line.decode().rstrip("\r\n") for line in islice(io.BytesIO(self.data), HEAD_LINES)]
 
@@ -75,44 +80,42 @@ class Block:
         return InputError(f"{self.file}, {self.place(line)}: {problem}")
 
 
-def suffix(file: File) -> str:
-    """The ending that tells a file's format: `.csv` for `a.CSV.gz`."""
-    name = Path(file.name.lower())
-    return (name.with_suffix("") if is_packed(file) else name).suffix
+def plain_name(file: File) -> Path:
+    """A file's name as it tells its format: `a.csv` for `a.CSV.gz`."""
+    return Path((file.stem if is_packed(file) else file.name).lower())
 
 
 def is_packed(file: File) -> bool:
     return file.suffix.lower() in _UNPACKERS
 
 
-@contextmanager
-def unpacked(file: File) -> Iterator[IO[bytes]]:
-    with file.open("rb") as stream:
-        if not is_packed(file):
-            yield stream
-            return
-        try:
-            with _UNPACKERS[file.suffix.lower()](stream) as plain:
-                yield plain
-        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-            raise InputError(
-                f"{file} is damaged, cut short or not a {file.suffix} file ({error}). "
-                "Download or copy it again."
-            ) from None
+def damaged(file: object, form: str, error: Exception) -> InputError:
+    cause = str(error).strip()
+    return InputError(f"{file} is damaged, cut short or not {form} ({cause}). Copy it again.")
 
 
 def pieces(file: File, size: int = BLOCK_BYTES) -> Iterator[bytes]:
     """Read a file's bytes, unpacked."""
-    total = 0
-    with unpacked(file) as stream:
-        while piece := _read(stream, size):
-            total += len(piece)
-            if total > MAX_UNPACKED and is_packed(file):
-                raise InputError(
-                    f"{file} unpacks to more than the limit of {MAX_UNPACKED:,} bytes. "
-                    "If you trust it, unpack it first."
-                )
-            yield piece
+    with file.open("rb") as stream:
+        if not is_packed(file):
+            yield from iter(lambda: _read(stream, size), b"")
+            return
+        try:
+            with _UNPACKERS[file.suffix.lower()](stream) as plain:
+                for count, piece in enumerate(iter(lambda: plain.read(size), b"")):
+                    if count * size + len(piece) > MAX_UNPACKED:
+                        raise InputError(
+                            f"{file} unpacks to more than the limit of {MAX_UNPACKED:,} bytes. "
+                            "If you trust it, unpack it first."
+                        )
+                    yield piece
+        except (OSError, *_DAMAGE) as error:
+            raise damaged(file, f"a {file.suffix} file", error) from None
+
+
+def first_bytes(path: File) -> bytes:
+    """The start of a file, by which a format knows it. A folder has none."""
+    return b"" if path.is_dir() else next(pieces(path, _FIRST_BYTES), b"")[:_FIRST_BYTES]
 
 
 def _read(stream: IO[bytes], size: int) -> bytes:
@@ -210,29 +213,22 @@ def open_zip(path: Path) -> Iterator[zipfile.Path]:
     """Open an archive as a folder. Nothing is extracted."""
     try:
         with zipfile.ZipFile(path) as archive:
-            _check_members(path, archive.infolist())
+            members = archive.infolist()
+            if len(members) > MAX_MEMBERS or sum(each.file_size for each in members) > MAX_UNPACKED:
+                raise InputError(
+                    f"{path} holds more than the limit of {MAX_UNPACKED:,} bytes or "
+                    f"{MAX_MEMBERS:,} files. If you trust it, unpack it and name the folder."
+                )
+            if any(each.flag_bits & _ENCRYPTED for each in members):
+                raise InputError(f"{path} needs a password. Unpack it and name the folder.")
             yield zipfile.Path(archive)
     except _DAMAGE as error:
-        raise InputError(
-            f"{path} is damaged, cut short or not a zip ({error}). Download or copy it again."
-        ) from None
+        raise damaged(path, "a zip", error) from None
     except NotImplementedError as error:
         raise InputError(f"{path} cannot be read as it is ({error}). Unpack it first.") from None
 
 
-def _check_members(path: Path, members: list[zipfile.ZipInfo]) -> None:
-    if len(members) > MAX_MEMBERS or sum(member.file_size for member in members) > MAX_UNPACKED:
-        raise InputError(
-            f"{path} holds more than the limit of {MAX_UNPACKED:,} bytes or {MAX_MEMBERS:,} "
-            "files. If you trust it, unpack it and name the folder."
-        )
-    if any(member.flag_bits & _ENCRYPTED for member in members):
-        raise InputError(f"{path} needs a password. Unpack it and name the folder.")
-
-
 def children(folder: File) -> list[File]:
     """What a folder holds, without hidden files and what macOS adds to zips."""
-    visible: list[File] = [
-        child for child in folder.iterdir() if not child.name.startswith((".", "__MACOSX"))
-    ]
-    return sorted(visible, key=str)
+    hidden = (".", "__MACOSX")
+    return sorted((each for each in folder.iterdir() if not each.name.startswith(hidden)), key=str)

@@ -1,6 +1,6 @@
 """Opens a table by its file's ending, and reads typed columns: Parquet and DataFrames."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,10 @@ from data_container.support.arrays import whole
 from data_container.tables import files
 from data_container.tables.files import HEAD_LINES, Block, File
 from data_container.tables.json_rows import JsonRows
-from data_container.tables.rows import Finish, Part, TableSource, Wanted, checked_part, plain
+from data_container.tables.rows import Converters, Finish, Part, TableSource, plain
 from data_container.tables.text.delimited import Delimited
 from data_container.tables.text.header import Fit
+from data_container.tables.validation import as_json
 
 JSON = (".jsonl", ".ndjson", ".json")
 PARQUET = (".parquet", ".pq")
@@ -23,18 +24,15 @@ BATCH_ROWS = 1 << 19
 
 
 def open_table(file: File, encoding: str | None, fit: Fit) -> TableSource:
-    if files.suffix(file) in PARQUET:
+    if files.plain_name(file).suffix in PARQUET:
         return Parquet(file)
-    if files.suffix(file) in JSON:
+    if files.plain_name(file).suffix in JSON:
         return JsonRows(file, encoding)
     return Delimited(file, encoding, fit)
 
 
-class _Columns:
-    """A `TableSource` of Arrow's typed columns. A fault is placed by its row, counted from one."""
-
-    label: Any
-    headings: Sequence[str]
+class _Columns(TableSource):
+    """Arrow's typed columns. A fault is placed by its row, counted from one."""
 
     def _batches(self, places: list[int], size: int) -> Iterator[list[pa.Array]]:
         raise NotImplementedError
@@ -46,16 +44,17 @@ class _Columns:
             return []
         return ["" if each is None else str(each) for each in values.to_pylist()]
 
-    def error(self, problem: str) -> InputError:
-        return InputError(f"{self.label}: {problem}")
-
-    def parts(self, wanted: Wanted, finish: Finish) -> Iterator[Part]:
+    def parts(
+        self, places: Mapping[str, int], converters: Converters, finish: Finish
+    ) -> Iterator[Part]:
         done = 0
-        for arrays in self._batches([place for place, _ in wanted.values()], BATCH_ROWS):
-            raw = plain(pa.table(arrays, list(wanted)))
+        for arrays in self._batches(list(places.values()), BATCH_ROWS):
+            raw = dict(zip(places, arrays, strict=True))
+            raw |= {name: as_json(raw[name].tolist()) for name in raw if name not in converters}
             block = Block(self.label, done + 1, b"", "row")
-            yield checked_part(block, np.arange(len(raw)), raw, wanted, finish, [])
-            done += len(raw)
+            rows = np.arange(len(arrays[0]))
+            yield Part(block, plain(pa.table(raw)), rows).converted(converters, finish)
+            done += len(rows)
         if not done:
             raise self.error("there are no rows.")
 
@@ -98,14 +97,14 @@ class Parquet(_Columns):
                 content, thrift_string_size_limit=2**31 - 1, page_checksum_verification=True
             )
             self.headings, about = self._parquet.schema_arrow.names, self._parquet.metadata
+        except PermissionError:
+            raise
         except (pa.ArrowException, OSError, UnicodeError) as error:
-            raise self._damaged(error) from None
+            raise files.damaged(file, "Parquet", error) from None
         size = sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups))
         if about.num_rows > MAX_ROWS or size > files.MAX_UNPACKED:
-            raise InputError(
-                f"{file} holds more than the limit of {MAX_ROWS:,} rows or "
-                f"{files.MAX_UNPACKED:,} bytes. Keep fewer rows or columns."
-            )
+            limit = f"{MAX_ROWS:,} rows or {files.MAX_UNPACKED:,} bytes"
+            raise self.error(f"it is over the limit of {limit}. Keep fewer rows or columns.")
         self.metadata: dict[bytes, bytes] = about.metadata or {}
 
     def _batches(self, places: list[int], size: int) -> Iterator[list[pa.Array]]:
@@ -115,12 +114,4 @@ class Parquet(_Columns):
                 batch.validate(full=True)
                 yield [batch[name] for name in names]
         except (pa.ArrowException, OSError, KeyError) as error:
-            raise self._damaged(error) from None
-
-    def _damaged(self, error: Exception) -> InputError:
-        if isinstance(error, PermissionError):
-            raise error
-        return InputError(
-            f"{self.label} is damaged, cut short or not Parquet ({str(error).strip()}). "
-            "Copy it again."
-        )
+            raise files.damaged(self.label, "Parquet", error) from None

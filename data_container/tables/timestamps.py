@@ -1,7 +1,7 @@
 """Times as people write them, turned into Unix milliseconds."""
 
-import calendar
 import re
+from calendar import day_abbr, day_name, month_abbr, month_name
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -32,30 +32,27 @@ _MAY_OVERFLOW = (_DAYS - (_DAYS.astype("datetime64[M]") - 1)).astype(int) < 31
 """For each day, whether it could be taken for the 29th, 30th or 31st of the month before."""
 _ARROW_CODES = {f"%{code}" for code in "YmdbBaAHIpMS"}
 _EMPTY = "the time is empty. Fill it in or remove the row."
+_NO_SUCH_DATE = "there is no such date as {}. Correct it."
+_TWO_READINGS = (
+    "the date {} has several readings. "
+    "Say whether the day or the month is first, as in --time-format %d/%m/%Y or %m/%d/%Y."
+)
 _NUMBER = r"^-?\d+([.,]\d+)?$"
-_ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?( ?(Z|UTC|[+-]\d\d(:?\d\d)?))?)?$"
 _COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([0-2]\d([0-5]\d){0,2})?$"
 _ORDERS = {
     ("%d", "%m"): r"^\D*(1[3-9]|[23]\d)\D+\d\d?\D+\d{4}",
     ("%m", "%d"): r"^\D*\d\d?\D+(1[3-9]|[23]\d)\D+\d{4}",
 }
+_WORDS = {"%b": month_abbr[1:], "%B": month_name[1:], "%a": day_abbr[:], "%A": day_name[:]}
 _CODES = {
     r"\d\d?(?=:\d\d[\d:.]* ?[ap]m)": "%I",
     r"(?<![\d:+])\d\d?(?=:\d\d)": "%H",
     r"(?<=%[HI]:)\d\d": "%M",
     r"(?<=%M:)\d\d": "%S",
     r"(?<=%S\.)\d+": "%f",
-    r"(?<=%[MSf])[+-]\d\d:?\d\d|(?<= )[+-]\d\d:?\d\d": "%z",
+    r"(?:(?<=%[MSf])|(?<= ))[+-]\d\d(:?\d\d)?": "%z",
     r"(?<![a-z]{2})[ap]m\b": "%p",
-    **{
-        rf"(?<![a-z])({'|'.join(filter(None, names))})(?![a-z])": code
-        for code, names in (
-            ("%b", calendar.month_abbr),
-            ("%B", calendar.month_name),
-            ("%a", calendar.day_abbr),
-            ("%A", calendar.day_name),
-        )
-    },
+    **{rf"(?<![a-z])({'|'.join(names)})(?![a-z])": code for code, names in _WORDS.items()},
     r"(?<![a-z])sep(?=t\b)": "%b",
     r"\d{4}": "%Y",
     r"(?<=\d-%b-)\d\d\b": "%y",
@@ -94,9 +91,8 @@ class TimeParser:
 
     def _written(self, texts: pa.Array) -> Any:
         # Most files have whole numbers, or dates in a form that Arrow reads as it is.
-        digits = pc.all(pc.ascii_is_decimal(texts)).as_py()
-        if digits and pc.max(pc.binary_length(texts)).as_py() <= 18:
-            return self._counted(texts.cast(pa.int64()).to_numpy(), texts)
+        if pc.all(pc.ascii_is_decimal(texts)).as_py():
+            return self._counted(_exactly(texts), texts)
         for zone in ("UTC", None):
             with suppress(pa.ArrowInvalid):
                 texts[:_SAMPLE].cast(pa.timestamp("ns", zone))
@@ -106,23 +102,21 @@ class TimeParser:
         is_number = matching(texts, _NUMBER)
         if is_number.all():
             return self._counted(_exactly(validation.with_decimal_point(texts)), texts)
-        times = np.full(len(texts), _UNREAD)
-        for rows, read in ((~is_number, partial(_dates, self.order)), (is_number, self._written)):
+        times = []
+        for rows, read in ((~is_number, partial(_dates, self.order)), (is_number, self)):
             try:
-                times[rows] = read(texts.filter(rows)) if rows.any() else 0
+                times.append(validation.where(rows, read, texts))
             except BadValue as bad:
-                if bad.rows is not None or rows.mean() < 0.5:
-                    rows[rows] = True if bad.rows is None else bad.rows
-                    raise BadValue(int(rows.argmax()), bad.problem, rows) from None
-                raise BadValue(int(np.flatnonzero(rows)[bad.row]), bad.problem) from None
-        return times
+                bad.skippable |= bool(rows.mean() < 0.5)
+                raise
+        return pc.coalesce(*times).to_numpy()
 
     def _counted(self, numbers: Any, written: pa.Array) -> Any:
         step = len(numbers) // _SAMPLE + 1
         some = written[::step].cast(pa.string())
         if not self.unit and matching(some, _COMPACT).mean() > 0.5:
             return _compact_dates(written.cast(pa.string()), len(some[0].as_py()))
-        unit = self.unit or self._shown_unit(numbers[::step], some, step)
+        unit = self.unit or self._shown_unit(numbers[::step], written)
         if unit == "spreadsheet":
             times = np.rint(np.nan_to_num(numbers.clip(0, 10**6)) * float(_DAY_MS))
             return times.astype(np.int64) - _SPREADSHEET_1970 * _DAY_MS
@@ -139,20 +133,17 @@ class TimeParser:
         numbers = numbers.astype(np.int64, copy=False)
         return numbers * 1000 if unit == "s" else numbers // (per_second // 1000)
 
-    def _shown_unit(self, numbers: Any, written: pa.Array, step: int) -> TimeUnit:
-        middle = int(np.argsort(numbers)[len(numbers) // 2])
+    def _shown_unit(self, numbers: Any, written: pa.Array) -> TimeUnit:
+        middle = np.sort(numbers)[len(numbers) // 2]
         for unit, per_second in _PER_SECOND.items():
-            if _EARLIEST_S <= numbers[middle] / per_second < END_OF_TIME / 1000:
+            if _EARLIEST_S <= middle / per_second < END_OF_TIME / 1000:
                 return unit
         problem = "does not show its unit. Give --time-unit s, ms, us or ns."
         if SPREADSHEET_DAYS[0] <= numbers.min() and numbers.max() < SPREADSHEET_DAYS[1]:
-            problem = (
-                "looks like a spreadsheet's day number, counted from 1900. "
-                "If it is, give --time-unit spreadsheet."
-            )
-        elif self.usual_unit and numbers[middle] % 1 == 0:
+            problem = "looks like a spreadsheet's day number. If so, give --time-unit spreadsheet."
+        elif self.usual_unit and middle % 1 == 0:
             return self.usual_unit
-        raise BadValue(middle * step, f"the time {excerpt(written[middle].as_py())} {problem}")
+        raise BadValue.throughout(written, f"the time {excerpt(written[0].as_py())} {problem}")
 
 
 def _exactly(numbers: pa.Array) -> Any:
@@ -171,13 +162,11 @@ def _milliseconds(times: pa.Array) -> Any:
 def _compact_dates(texts: pa.Array, digits: int) -> Any:
     """Read dates such as 20240201. With 10 or 12 digits, they are likely Unix times as well."""
     if digits in (10, 12):
-        raise BadValue(
-            0,
-            f"the time {excerpt(texts[0].as_py())} could be a date or a Unix time. "
-            "Give --time-format, such as %Y%m%d%H, or --time-unit.",
-        )
+        problem = f"the time {excerpt(texts[0].as_py())} could be a date or a Unix time."
+        remedy = "Give --time-format, such as %Y%m%d%H, or --time-unit."
+        raise BadValue.throughout(texts, f"{problem} {remedy}")
     times = _formatted(texts, "%Y%m%d%H%M%S" if digits == 14 else "%Y%m%d")
-    require(times != _UNREAD, texts, "there is no such date as {}. Correct it.")
+    require(times != _UNREAD, texts, _NO_SUCH_DATE)
     return times
 
 
@@ -186,17 +175,9 @@ def orders_shown(dates: pa.Array) -> set[tuple[str, str]]:
     return {order for order, pattern in _ORDERS.items() if matching(dates, pattern).any()}
 
 
-def _dates(known_order: tuple[str, str] | None, texts: pa.Array) -> Any:
+def _dates(known_order: tuple[str, str] | None, texts: pa.Array) -> pa.Array:
     """Read dates whose format their look shows. A column may have several, as with 1st and 2nd."""
     times = np.full(len(texts), _UNREAD)
-    if (is_iso := matching(texts, _ISO)).any():
-        zoned = pc.replace_substring_regex(
-            texts.filter(is_iso), r"^(.{11}[\d:.]+) ?(Z|UTC)?$", r"\1Z"
-        )
-        times[is_iso] = _by_pandas(
-            pc.replace_substring_regex(zoned, r"^(.{10})$", r"\1T00:00Z"), "ISO8601"
-        )
-        require(~is_iso | (times != _UNREAD), texts, "there is no such date as {}. Correct it.")
     orders = orders_shown(texts) | ({known_order} if known_order else set())
     order = orders.pop() if len(orders) == 1 else None
     tried: set[str | None] = {None}
@@ -207,18 +188,14 @@ def _dates(known_order: tuple[str, str] | None, texts: pa.Array) -> Any:
             break
         tried.add(found)
         times[rows] = _formatted(unread, found)
+    is_read = times != _UNREAD
+    first = "" if is_read.all() else texts[is_read.argmin()].as_py()
+    if not order and DAY_AND_MONTH.match(first):
+        require(is_read, texts, _TWO_READINGS, skippable=is_read.mean() >= 0.5)
     remedy = "Write it as 881250949 or 1997-12-04T15:55:49Z, or give --time-format."
-    if len(rows) and not order and DAY_AND_MONTH.match(texts[rows[0]].as_py()):
-        remedy = (
-            "Say whether the day or the month is first, as in --time-format %d/%m/%Y or %m/%d/%Y."
-        )
-        if 2 * len(rows) > len(texts):
-            shown = excerpt(texts[rows[0]].as_py())
-            raise BadValue(int(rows[0]), f"the date {shown} has several readings. {remedy}")
-    require(
-        times != _UNREAD, texts, f"the time {{}} is neither a Unix time nor a clear date. {remedy}"
-    )
-    return times
+    unclear = f"the time {{}} is neither a Unix time nor a clear date. {remedy}"
+    require(is_read, texts, _NO_SUCH_DATE if _format_of(first, order) else unclear)
+    return pa.array(times)
 
 
 def _format_of(date: str, order: tuple[str, str] | None) -> str | None:
@@ -230,9 +207,8 @@ def _format_of(date: str, order: tuple[str, str] | None) -> str | None:
     codes = ["%d"] if "%b" in date.lower() else ["%m", "%d"] if date.startswith("%Y") else order
     pieces = re.split(r"\d+", date)
     # Any other word may be a time zone, which would be read as UTC.
-    words = re.search(
-        "[A-Za-z]", re.sub(r"%bt|%.|UTC|GMT|[TZ]|\bat\b|(?<=\d)(st|nd|rd|th)", "", date)
-    )
+    rest = re.sub(r"%bt|%.|UTC|GMT|[TZ]|\bat\b|(?<=\d)(st|nd|rd|th)", "", date)
+    words = re.search("[A-Za-z]", rest)
     if words or "%y" not in date.lower() or not codes or len(pieces) != len(codes) + 1:
         return None
     return "".join(piece + code for piece, code in zip(pieces, (*codes, ""), strict=True))
@@ -245,9 +221,8 @@ def _formatted(texts: pa.Array, time_format: str) -> Any:
         return _by_pandas(texts, time_format)
     times = _milliseconds(pc.strptime(texts, time_format, "ms", error_is_null=True))
     # Arrow turns 30 February into 2 March.
-    doubtful = np.flatnonzero(
-        (times == _UNREAD) | _MAY_OVERFLOW.take(times // _DAY_MS, mode="clip")
-    )
+    may_overflow = _MAY_OVERFLOW.take(times // _DAY_MS, mode="clip")
+    doubtful = np.flatnonzero((times == _UNREAD) | may_overflow)
     doubtful = doubtful[(times[doubtful] == _UNREAD) | matching(texts.take(doubtful), "29|30|31")]
     times[doubtful] = _by_pandas(texts.take(doubtful), time_format)
     return times
@@ -260,9 +235,9 @@ def _by_pandas(texts: pa.Array, time_format: str) -> Any:
         times = pd.to_datetime(texts.to_pandas(), format=time_format, utc=True, errors="coerce")
     except re.error:
         problem = "--time-format has a code twice. Correct it: %m is the month, and %M the minute."
-        raise BadValue(0, problem) from None
+        raise BadValue.throughout(texts, problem) from None
     except ValueError as error:
-        raise BadValue(0, f"--time-format cannot be used ({error}). Correct it.") from None
+        raise BadValue.throughout(texts, f"--time-format cannot be used ({error}).") from None
     milliseconds = times.dt.tz_localize(None).to_numpy("datetime64[ms]").view(np.int64)
     # pandas reads "now" and "today" under any format.
     return np.where(matching(texts, r"\d"), milliseconds, _UNREAD)

@@ -1,10 +1,9 @@
 """Whole columns of ids, ratings, times and properties: converted, and checked for every format."""
 
-import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import msgspec
 import numpy as np
@@ -15,6 +14,7 @@ from data_container.limits import MAX_EVENT
 from data_container.support.arrays import Mask
 
 Scale: TypeAlias = tuple[float, float]
+Convert: TypeAlias = Callable[[pa.Array], pa.Array]
 
 ANY_SCALE = (-sys.float_info.max, sys.float_info.max)
 MAX_ID = 500
@@ -33,31 +33,50 @@ MISSING = (
 """How R, pandas, JavaScript and databases write a missing value."""
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
-_SHOWN = r"""(['"]).*(\1|\.\.\.)"""
 _SPREADSHEET_ERROR = r"#(N/A|NAME\?|(DIV/0|NULL|NUM|REF|VALUE)!)"
 
 
+@dataclass
 class BadValue(Exception):
-    """A value that its column cannot hold. The reader adds the file and the line.
+    """Values that their column cannot hold. The reader adds the file and the line."""
 
-    `rows` marks all that are bad in this way. Without it, leaving rows out is no remedy.
-    """
+    problem: str
+    rows: Mask
+    skippable: bool = True
+    """Whether leaving the rows out is a remedy."""
 
-    def __init__(self, row: int, problem: str, rows: Mask | None = None) -> None:
-        self.row, self.problem, self.rows = row, problem, rows
-        self.cause = re.sub(rf"{_SHOWN}|\S*\d\S*", "", problem)
+    @classmethod
+    def throughout(cls, values: pa.Array, problem: str) -> Self:
+        return cls(problem, np.ones(len(values), bool), skippable=False)
 
 
-def require(good: pa.Array | Mask, values: pa.Array, problem: str) -> None:
+def require(good: Any, values: pa.Array, problem: str, skippable: bool = True) -> None:
     """Blame the values that are not good. `{}` in the problem stands for the first of them."""
     good = np.asarray(good, bool)
     if not good.all():
-        row = int(good.argmin())
-        raise BadValue(row, problem.format(excerpt(values[row].as_py())), ~good)
+        raise BadValue(problem.format(excerpt(values[good.argmin()].as_py())), ~good, skippable)
 
 
-def first_sentence(problem: str) -> str:
-    return re.split(r"\. (?=[A-Z][a-z]+ )", problem)[0].removesuffix(".")
+def by_code(convert: Convert, distinct: pa.Array, codes: pa.Array) -> pa.Array:
+    """Convert the values that a column's codes stand for. Text stays coded, as a dictionary."""
+    try:
+        values = convert(distinct)
+    except BadValue as bad:
+        bad.rows = np.array(pa.array(bad.rows).take(codes).fill_null(False), bool)
+        raise
+    if values.type == pa.string():
+        return pa.DictionaryArray.from_arrays(codes, values, safe=False)
+    return values.take(codes)
+
+
+def where(rows: Mask, convert: Convert, values: pa.Array) -> pa.Array:
+    """Convert some rows of a column, and make the others null."""
+    return by_code(convert, values.filter(rows), pa.array(np.cumsum(rows) - 1, mask=~rows))
+
+
+def optional(convert: Convert, missing: Sequence[str] = ("", *MISSING)) -> Convert:
+    """Extend a converter to texts that stand for no value, which become null."""
+    return lambda texts: where(~np.array(pc.is_in(texts, pa.array(missing)), bool), convert, texts)
 
 
 def matching(texts: pa.Array, pattern: str) -> Mask:
@@ -137,11 +156,8 @@ def kinds(texts: pa.Array) -> pa.Array:
 
 
 def whole_numbers(texts: pa.Array) -> pa.Array:
-    """Parse whole numbers. An empty text is null."""
-    texts = text(texts)
-    whole = pc.match_substring_regex(texts, r"^\d{0,18}$")
-    require(whole, texts, "{} is not a whole number. Correct it.")
-    return pc.if_else(pc.equal(texts, ""), None, texts).cast(pa.int64())
+    require(matching(texts, r"^\d{1,18}$"), texts, "{} is not a whole number. Correct it.")
+    return texts.cast(pa.int64())
 
 
 def ratings(texts: pa.Array, scale: Scale) -> pa.Array:
@@ -149,32 +165,9 @@ def ratings(texts: pa.Array, scale: Scale) -> pa.Array:
     pointed = with_decimal_point(texts)
     problem = "the rating {} is not a number. Correct it or remove the line."
     require(pc.match_substring_regex(pointed, _NUMBER), texts, problem)
-    return on_scale(pointed.cast(pa.float64()), scale)
-
-
-def require_clear_points(
-    texts: pa.Array, convert: Callable[[pa.Array], object], commas_likely: bool
-) -> None:
-    """Refuse 1.250 where commas mark decimals, unless the column cannot hold 1250."""
-    has_decimals = matching(texts, r"^[+-]?(0?\.\d+|\d+\.(\d\d?|\d{4,}))$").any()
-    if matching(texts, ",").any() or (commas_likely and not has_decimals):
-        doubtful = np.flatnonzero(matching(texts, r"^[+-]?[1-9]\d{0,2}\.\d{3}$")).tolist()
-        for row in sorted(doubtful, key=lambda row: abs(float(texts[row].as_py())))[:1]:
-            try:
-                convert(pc.replace_substring(texts[row : row + 1], ".", ""))
-            except BadValue:
-                return
-            raise BadValue(
-                row,
-                f"the point in {texts[row].as_py()!r} could mark decimals or thousands. Write a "
-                "fourth decimal or no point, or give a --scale that only one of them is on.",
-            )
-
-
-def on_scale(values: pa.Array, scale: Scale) -> pa.Array:
-    numbers = values.fill_null(scale[0]).to_numpy()
+    values = pointed.cast(pa.float64())
     require(
-        (numbers >= scale[0]) & (numbers <= scale[1]),
+        (values.to_numpy() >= scale[0]) & (values.to_numpy() <= scale[1]),
         values,
         f"the rating {{}} is off the scale of {scale[0]:g} to {scale[1]:g}. "
         "Correct it, or give the data's own scale with --scale MIN,MAX.",
@@ -182,28 +175,44 @@ def on_scale(values: pa.Array, scale: Scale) -> pa.Array:
     return values
 
 
-def subjects(users: pa.Array, groups: pa.Array) -> dict[str, pa.Array]:
-    """Make the columns `user` and `by_group` of texts, of which each row must fill exactly one."""
+def require_clear_points(texts: pa.Array, convert: Convert, commas_likely: bool) -> None:
+    """Refuse 1.250 where commas mark decimals, unless the column cannot hold 1250."""
+    has_decimals = matching(texts, r"^[+-]?(0?\.\d+|\d+\.(\d\d?|\d{4,}))$").any()
+    if matching(texts, ",").any() or (commas_likely and not has_decimals):
+        doubtful = matching(texts, r"^[+-]?[1-9]\d{0,2}\.\d{3}$")
+        try:
+            where(doubtful, convert, pc.replace_substring(texts, ".", ""))
+        except BadValue as bad:
+            doubtful &= ~bad.rows
+        problem = (
+            "the point in {} could mark decimals or thousands. Write a fourth decimal or no "
+            "point, or give a --scale that only one of them is on."
+        )
+        require(~doubtful, texts, problem, skippable=False)
+
+
+def with_subjects(rows: pa.Table) -> pa.Table:
+    """Fold `group` into `user`, and add `by_group`. Each row must fill exactly one of the two."""
+    columns = {"user": pa.repeat("", len(rows)), **{name: rows[name] for name in rows.column_names}}
+    users, groups = (columns.pop(name).cast(pa.string()) for name in ("user", "group"))
     by_user, by_group = pc.not_equal(users, ""), pc.not_equal(groups, "")
     require(pc.or_(by_user, by_group), users, "it names no user. Add one or remove the line.")
     problem = "it names both a user and a group. Keep the one who acted."
     require(pc.xor(by_user, by_group), users, problem)
-    acting = pc.if_else(by_group, groups, users) if by_group.true_count else users
-    return {"user": ids(acting).dictionary_encode(), "by_group": by_group}
+    acting = pc.if_else(by_group, groups, users).dictionary_encode()
+    return pa.table(columns | {"user": acting, "by_group": by_group})
 
 
 def members(groups: Sequence[Sequence[str | int]]) -> pa.Array:
-    named = [list(map(str, group)) for group in groups]
-    for row, group in enumerate(named):
-        if not all(type(member) in (str, int) for member in groups[row]):
-            raise BadValue(row, "a member is neither text nor a whole number. Correct the list.")
-        try:
-            ids(pa.array(group, pa.string()))
-        except BadValue as bad:
-            raise BadValue(row, bad.problem) from None
-        if not group or len(set(group)) < len(group):
-            raise BadValue(row, "a group needs members, each named once. Correct the list.")
-    return pa.array(named, pa.list_(pa.string()))
+    def is_id(member: object) -> bool:
+        return type(member) in (str, int) and 0 < len(str(member).encode()) <= MAX_ID
+
+    named = pa.array([list(map(str, group)) for group in groups], pa.list_(pa.string()))
+    problem = f"an id is empty, over {MAX_ID} bytes, or not text or a whole number. Correct it."
+    require([all(map(is_id, group)) for group in groups], named, problem)
+    problem = "a group needs members, each named once. Correct the list."
+    require([0 < len(group) == len(set(group)) for group in named.tolist()], named, problem)
+    return named
 
 
 def require_possible(milliseconds: Any, written: pa.Array, unit: str) -> None:
@@ -211,19 +220,25 @@ def require_possible(milliseconds: Any, written: pa.Array, unit: str) -> None:
     require((milliseconds >= 0) & (milliseconds < END_OF_TIME), written, problem)
 
 
-def properties(objects: Iterable[Mapping[str, Any]]) -> pa.Array:
-    """Each object as compact JSON on one line."""
+def properties(objects: Sequence[Mapping[str, Any]]) -> pa.Array:
+    """Encode each object as compact JSON on one line, and check its depth and its size."""
     encoded = pa.array(map(msgspec.json.encode, objects), pa.binary()).cast(pa.string())
+    deep = np.array(pc.count_substring_regex(encoded, r"[{\[]")) > MAX_DEPTH
+    deep[deep] = [_deeper_than(objects[row], MAX_DEPTH) for row in np.flatnonzero(deep).tolist()]
+    require(~deep, encoded, TOO_DEEP)
     problem = f"the properties take more than {MAX_PROPERTIES:,} bytes as JSON. Shorten them."
     require(pc.binary_length(encoded).to_numpy() <= MAX_PROPERTIES, encoded, problem)
     return encoded
 
 
-def nested_properties(objects: Sequence[Mapping[str, Any]]) -> pa.Array:
-    """Encode objects as `properties` does, after checking their depth."""
-    shallow = pa.array([not _deeper_than(each, MAX_DEPTH) for each in objects], pa.bool_())
-    require(shallow, shallow, TOO_DEEP)
-    return properties(objects)
+def json_properties(texts: pa.Array) -> pa.Array:
+    """Check properties that are JSON already."""
+    decode = msgspec.json.Decoder(dict[str, Any]).decode
+    try:
+        return properties([decode(each or "{}") for each in texts.tolist()])
+    except (msgspec.DecodeError, RecursionError) as error:
+        problem = f"properties from here on are not a JSON object ({error}). Correct them."
+        raise BadValue.throughout(texts, problem) from None
 
 
 def _deeper_than(value: object, depth: int) -> bool:
@@ -234,8 +249,6 @@ def _deeper_than(value: object, depth: int) -> bool:
 
 
 def with_decimal_point(texts: pa.Array) -> pa.Array:
-    if (doubtful := matching(texts, r"^[+-]?[1-9]\d{0,2},\d{3}$")).any():
-        shown = excerpt(texts[row := int(doubtful.argmax())].as_py())
-        remedy = "Write a decimal point, or no comma."
-        raise BadValue(row, f"the comma in {shown} could mark decimals or thousands. {remedy}")
+    problem = "the comma in {} could mark decimals or thousands. Write a point, or no comma."
+    require(~matching(texts, r"^[+-]?[1-9]\d{0,2},\d{3}$"), texts, problem, skippable=False)
     return pc.replace_substring(texts, ",", ".")

@@ -13,15 +13,14 @@ RATING, REQUEST, END = "rating.explicit", "recommendation", "EOF"
 USER, SESSION, ITEM = "user", "session", "movie"
 LINKS = "linkedEntities"
 """The property that holds a record's links, other than its subject and object."""
+COLUMNS = ("rtype", "rid", "timestamp", "properties", LINKS)
 UNITS_MS = {"s": 1000, "ms": 1}
 
 
 def line(kind: str, name: object, time: object, properties: object, links: object) -> bytes:
     head = f"{kind}\t{name}\t{time}"
     if head.count("\t") != 2 or "\n" in head or "\r" in head:
-        raise InputError(
-            f"Idomaar's format cannot hold the tab or line break in {excerpt(head)}. Remove it."
-        )
+        raise InputError(f"Idomaar's format cannot hold the tab or line break in {excerpt(head)}.")
     return b"\t".join([head.encode(), msgspec.json.encode(properties), msgspec.json.encode(links)])
 
 
@@ -59,10 +58,8 @@ class RecordWriter:
             return line(self.item_type, event["item"], time, properties, links)
         if kind == "rating":
             properties = {"rating": plain_number(event["value"])}
-        ends = {
-            "subject": subject_link(event["user"]),
-            "object": f"{self.item_type}:{event['item']}",
-        }
+        item = f"{self.item_type}:{event['item']}"
+        ends = {"subject": subject_link(event["user"]), "object": item}
         self.relations += 1
         return line(event.get("kind", RATING), self.relations, time, properties, links | ends)
 

@@ -6,7 +6,6 @@ unit of time and the cut. Items get the type `movie`, and requests a `reclen` of
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -14,21 +13,16 @@ import msgspec
 import pyarrow as pa
 
 from data_container.errors import InputError
+from data_container.formats.draft import KEY, Metadata
 from data_container.formats.events import interaction_lines, record_lines
 from data_container.formats.idomaar import records
-from data_container.formats.idomaar.parsing import OwnFacts
-from data_container.formats.metadata import KEY, Metadata
 from data_container.log.log import ALWAYS, Log, Questions
-from data_container.options import TimeUnit
-from data_container.support.arrays import unpack
 
-_HEADER = b"rtype\trid\ttimestamp\tproperties\tlinkedEntities"
 _LIST_LENGTH = 10
 
 
 def write(log: Log, path: Path) -> None:
-    has_candidates = log.questions and unpack(log.questions.candidates)[0].any()
-    if len(log.members) or has_candidates:
+    if len(log.members) or (log.questions and len(log.questions.candidates.flatten())):
         raise InputError(
             f"Idomaar's format has no place for the real groups or the candidates of {log.name}. "
             "Choose another format."
@@ -41,15 +35,15 @@ def _lines(log: Log) -> Iterator[bytes]:
     times = [log.time, log.user_records.time, log.item_records.time]
     times += [log.questions.time] if log.questions else []
     in_seconds = not any((each[each != ALWAYS] % 1000).any() for each in times)
-    unit: TimeUnit = "s" if in_seconds else "ms"
-    facts = msgspec.structs.asdict(Metadata.of(replace(log, questions=None), "Idomaar's format"))
-    writer = records.RecordWriter(unit)
-    yield _HEADER
+    facts = Metadata.of(log)
+    facts.time_unit = "s" if in_seconds else "ms"
+    writer = records.RecordWriter(facts.time_unit)
+    yield "\t".join(records.COLUMNS).encode()
     for line in chain(record_lines(log), interaction_lines(log)):
         yield writer.event(msgspec.json.decode(line))
     if log.questions:
         yield from _requests(log, log.questions, writer)
-    yield records.line(records.END, 0, 0, {KEY: OwnFacts(**facts, time_unit=unit)}, {})
+    yield records.line(records.END, 0, 0, {KEY: facts}, {})
 
 
 def _requests(log: Log, questions: Questions, writer: records.RecordWriter) -> Iterator[bytes]:

@@ -1,9 +1,8 @@
-"""The one reader of delimited text. Arrow parses blocks of lines side by side, into columns."""
+"""The one reader of delimited text. Blocks of lines are parsed side by side, into columns."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 
 import numpy as np
@@ -12,18 +11,17 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from data_container.errors import InputError
-from data_container.support.arrays import Ints, side_by_side
+from data_container.support.arrays import Ints, offsets_of, side_by_side
 from data_container.tables import validation
 from data_container.tables.files import Block, File, blocks
-from data_container.tables.rows import Convert, Fault, Finish, Part, Wanted, checked_part, plain
+from data_container.tables.rows import Converters, Fault, Finish, Part, TableSource
+from data_container.tables.text import quoting
 from data_container.tables.text.header import SEPARATORS, Fit, find_header
-from data_container.tables.text.quoting import MISQUOTED, QUOTED, strictly_quoted, whole_quotations
 from data_container.tables.timestamps import TimeParser
+from data_container.tables.validation import Convert
 
-_UNIT_SEPARATOR = "\x1f"
-"""Stands in for separators that Arrow cannot split at, such as `::`."""
-_CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
-_SPARE_SPACES = re.compile(rf"(?m)((?<![^ \n]){QUOTED})|^ +| +(?= |\r?$)".encode())
+_FILLED = r"[^\s\pZ]"
+_CODED_TEXT, _CELLS = pa.dictionary(pa.int32(), pa.string()), pa.list_(pa.string())
 
 
 @dataclass(frozen=True)
@@ -39,17 +37,13 @@ class Dialect:
     """In a file without quoting, the one column that may itself hold the separator."""
 
 
-class Delimited:
-    """A `TableSource`. Where no line fits as a header, the columns are called 1, 2, 3 and so on."""
+class Delimited(TableSource):
+    """Where no line fits as a header, the columns are called 1, 2, 3 and so on."""
 
     def __init__(
-        self,
-        file: File,
-        encoding: str | None,
-        fit: Fit = lambda _: 0,
-        dialect: Dialect = Dialect(),
+        self, file: File, encoding: str | None, fit: Fit = lambda _: 0, dialect: Dialect = Dialect()
     ) -> None:
-        self._file, self._encoding, self._dialect = file, encoding, dialect
+        self.label, self._encoding, self._dialect = file, encoding, dialect
         self._start = next(blocks(file, encoding, small=True))
         self.top = top = find_header(self._start, fit, dialect.separators)
         first = top.rows[0]
@@ -57,8 +51,11 @@ class Delimited:
         if dialect.width and not top.has_header:
             self._width = dialect.width + (first[dialect.width :] == [""])
         numbers = [str(n + 1) for n in range(self._width)]
-        self.headings: Sequence[str] = first if top.has_header else numbers
+        self.headings = first if top.has_header else numbers
         self._quoted = dialect.quoted and len(top.separator) == 1
+        first_row = ["".join(self.sample(place)[:1]) for place in range(self._width)]
+        is_spaced = f"{top.separator} " in self._start.head()[top.line]
+        self._shape = quoting.RowShape(top.separator, first_row, is_spaced)
         header = f"with a header on line {top.line + 1}" if top.has_header else "without a header"
         self.form = f"{encoding or 'UTF-8'} text separated by {top.separator!r}, {header}"
 
@@ -68,19 +65,25 @@ class Delimited:
     def error(self, problem: str) -> InputError:
         return self._start.error(self.top.line, problem)
 
-    def parts(self, wanted: Wanted, finish: Finish) -> Iterator[Part]:
-        trimmed: Wanted = {
-            name: (at, each if isinstance(each, TimeParser) else partial(self._from_text, each))
-            for name, (at, each) in wanted.items()
-        }
-        body = whole_quotations(self._body()) if self._quoted else self._body()
-        return side_by_side(partial(self._part, trimmed, finish), body)
+    def parts(
+        self, places: Mapping[str, int], converters: Converters, finish: Finish
+    ) -> Iterator[Part]:
+        types, trimming = [pa.string()] * self._width, dict[str, Convert]()
+        for name, place in places.items():
+            if isinstance(convert := converters.get(name), TimeParser):
+                is_whole = not convert.format and all(map(str.isdecimal, self.sample(place)))
+                types[place], trimming[name] = pa.int64() if is_whole else pa.string(), convert
+            else:
+                types[place], trimming[name] = _CODED_TEXT, partial(self._from_text, convert)
+        body = quoting.whole_quotations(self._body()) if self._quoted else self._body()
+        parse = partial(self._part, types=types, places=places)
+        return side_by_side(lambda block: parse(block).converted(trimming, finish), body)
 
     def _body(self) -> Iterator[Block]:
-        rest = blocks(self._file, self._encoding)
+        rest = blocks(self.label, self._encoding)
         skipped = self.top.line + self.top.has_header
         body = b"".join(next(rest).data.split(b"\n", skipped)[skipped:])
-        return chain([Block(self._file, 1 + skipped, body)], rest)
+        return chain([Block(self.label, 1 + skipped, body)], rest)
 
     def _from_text(self, convert: Convert | None, texts: pa.Array) -> pa.Array:
         texts = validation.text(texts)
@@ -93,102 +96,71 @@ class Delimited:
             validation.require_clear_points(texts, convert, self.top.separator == ";")
         return values
 
-    def _part(self, wanted: Wanted, finish: Finish, block: Block) -> Part:
-        coded = {at for at, convert in wanted.values() if not isinstance(convert, TimeParser)}
-        types = [_CODED_TEXT if n in coded else pa.string() for n in range(self._width)]
-        try:
-            table, lines, faults = self._split(block, self._with_whole_times(types, wanted))
-        except pa.ArrowInvalid:
-            try:
-                table, lines, faults = self._split(block, types)
-            except pa.ArrowInvalid as error:
-                raise block.error(0, f"the rows from here on cannot be read ({error}).") from None
-        # Blank rows are rare, and a coded column shows cheaply that there are none.
-        distinct = (table.column(place).chunk(0).dictionary for place in coded if len(table))
-        if not any(pc.all(_filled(values)).as_py() for values in sorted(distinct, key=len)):
-            joined = pc.binary_join_element_wise(*(c.cast(pa.string()) for c in table.columns), "")
-            filled = np.asarray(_filled(joined), bool)
-            table, lines = plain(table.filter(filled)), lines[filled]
-        raw = pa.table({name: table.column(place) for name, (place, _) in wanted.items()})
-        return checked_part(block, lines, raw, wanted, finish, faults)
+    def _part(self, block: Block, types: list[pa.DataType], places: Mapping[str, int]) -> Part:
+        has_marks = self._quoted and b'"' in block.data
+        if regular := self._regular_rows(block, types, has_marks):
+            table, lines = regular
+            return Part(block, pa.table({name: table[at] for name, at in places.items()}), lines)
+        rows, lines, faults = self._split(block, has_marks)
+        is_filled = validation.matching(pc.binary_join(rows, ""), _FILLED)
+        fits = np.array(rows.value_lengths()) == self._width
+        for row in np.flatnonzero(is_filled & ~fits):
+            cells, separator = rows[row].as_py(), self.top.separator
+            expected = f"expected {self._width} fields separated by {separator!r}"
+            found = f"found {len(cells)}: {validation.excerpt(separator.join(cells).strip())}"
+            faults.append(Fault(lines[row], f"{expected}, but {found}. Correct it or remove it."))
+        rows = rows.filter(is_filled & fits)
+        columns = {name: pc.list_element(rows, place) for name, place in places.items()}
+        return Part(block, pa.table(columns), lines[is_filled & fits], faults)
 
-    def _with_whole_times(self, types: list[pa.DataType], wanted: Wanted) -> list[pa.DataType]:
-        """Have Arrow parse times as integers, which is faster, if the first ones are."""
-        times = [
-            at for at, each in wanted.values() if isinstance(each, TimeParser) and not each.format
-        ]
-        whole = [at for at in times if all(map(str.isdecimal, self.sample(at)))]
-        return [pa.int64() if place in whole else each for place, each in enumerate(types)]
-
-    def _split(self, block: Block, types: list[pa.DataType]) -> tuple[pa.Table, Ints, list[Fault]]:
-        """The rows that have every column, the line of each, and the faults of the others."""
-        data, delimiter = self._for_arrow(block)
-        quoted = self._quoted and b'"' in data
+    def _regular_rows(
+        self, block: Block, types: list[pa.DataType], has_marks: bool
+    ) -> tuple[pa.Table, Ints] | None:
+        """Parse a block at Arrow's full speed, if no row needs a closer look. Gives their lines."""
+        data, separator = block.data, self.top.separator
+        # Arrow would drop stray quotation marks in silence.
+        may_stray = has_marks and not quoting.is_well_quoted(data, separator)
+        if may_stray or self._dialect.free_text:
+            return None
+        if separator == "::":
+            data, separator = data.replace(b"::", b"\x1f"), "\x1f"  # Arrow splits at one byte.
         named = {str(place): each for place, each in enumerate(types)}
-        ragged: list[arrow_csv.InvalidRow] = []
+        read = arrow_csv.ReadOptions(column_names=list(named), use_threads=False)
+        parse = arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False)
+        read.block_size, parse.newlines_in_values = len(data) + 2, has_marks
+        parse.quote_char = has_marks and '"'
+        convert = arrow_csv.ConvertOptions(check_utf8=False, column_types=named, null_values=[])
+        try:
+            table = arrow_csv.read_csv(pa.BufferReader(data), read, parse, convert).combine_chunks()
+        except pa.ArrowInvalid:
+            return None
+        # A coded column shows cheaply that no row is blank.
+        coded = (each.chunk(0).dictionary for each in table.columns if each.type == _CODED_TEXT)
+        if not any(validation.matching(each, _FILLED).all() for each in sorted(coded, key=len)):
+            return None
+        if len(table) >= block.line_count:
+            return table, np.arange(len(table))
+        texts = pc.binary_join_element_wise(*(c.cast(pa.string()) for c in table.columns), "_")
+        count = cache(lambda part: np.array(pc.count_substring(texts, part)))
+        lines = offsets_of(count("\n") + 1)[:-1]
+        return None if self._shape.has_room(count).any() else (table, lines)
 
-        def leave_out(row: arrow_csv.InvalidRow) -> str:
-            ragged.append(row)
-            return "skip"
-
-        table = arrow_csv.read_csv(
-            pa.BufferReader(data or b"\n"),
-            arrow_csv.ReadOptions(
-                column_names=list(named), use_threads=False, block_size=len(data) + 2
-            ),
-            arrow_csv.ParseOptions(
-                delimiter=delimiter,
-                quote_char='"' if quoted else False,
-                newlines_in_values=quoted,
-                ignore_empty_lines=False,
-                invalid_row_handler=leave_out,
-            ),
-            arrow_csv.ConvertOptions(column_types=named, check_utf8=False, null_values=[]),
-        ).combine_chunks()
-        lines = np.arange(len(table) + len(ragged))
-        numbers = np.array([row.number - 1 for row in ragged], int)
-        if quoted and len(lines) < block.line_breaks:
-            cell = rf"(?:{QUOTED})?[^{re.escape(delimiter)}\r\n]*"
-            rows = re.findall(
-                rf"{cell}(?:{re.escape(delimiter)}{cell})*(?:\r\n?|\n|$)".encode(), data
-            )
-            lines = np.cumsum([0, *(row.count(b"\n") for row in rows)])[: len(lines)]
-        faults = [
-            self._fault(row, int(line), delimiter)
-            for row, line in zip(ragged, lines[numbers], strict=True)
-            if row.text.replace(delimiter, "").strip()
-        ]
-        return table, np.delete(lines, numbers) if ragged else lines, faults
-
-    def _fault(self, row: arrow_csv.InvalidRow, line: int, delimiter: str) -> Fault:
-        if MISQUOTED in row.text:
-            problem = "a quoted value does not end where its field does. Correct the quotes."
-            return Fault(line, problem, "quotes")
-        shown = validation.excerpt(row.text.replace(delimiter, self.top.separator))
-        problem = (
-            f"expected {self._width} fields separated by {self.top.separator!r}, but found "
-            f"{row.actual_columns}: {shown}. Correct the line or remove it."
-        )
-        return Fault(line, problem, "fields")
-
-    def _for_arrow(self, block: Block) -> tuple[bytes, str]:
-        """The same lines with strict quoting and a one-byte delimiter, and that delimiter."""
-        data, separator, free = block.data, self.top.separator, self._dialect.free_text
-        if separator == " " and any(
-            each in b"\n%b\n" % data for each in (b"  ", b" \n", b" \r", b"\n ")
-        ):
-            data = _SPARE_SPACES.sub(rb"\1", data)
-        if free is not None:
-            rows = (line.split(separator, free) for line in data.decode().split("\n"))
+    def _split(self, block: Block, has_marks: bool) -> tuple[pa.Array, Ints, list[Fault]]:
+        """Split any block into rows of cells. Gives their lines too, and the faults of marks."""
+        separator, free = self.top.separator, self._dialect.free_text
+        if has_marks:
+            found = list(quoting.quoted_rows(block, self._shape))
+            faults = [Fault(line, problem) for line, _, problem in found if problem]
+            rows = pa.array([[] if problem else cells for _, cells, problem in found], _CELLS)
+            return rows, np.array([line for line, _, _ in found]), faults
+        lines = pc.split_pattern(pa.array([block.data]).cast(pa.string()), "\n").flatten()
+        lines = pc.utf8_trim(lines, " \r")
+        if free:
+            starts = pc.split_pattern(lines, separator, max_splits=free).to_pylist()
             after = self._width - free - 1
-            cells = ([*row[:-1], *row[-1].rsplit(separator, after)] for row in rows)
-            return "\n".join(map(_UNIT_SEPARATOR.join, cells)).encode(), _UNIT_SEPARATOR
-        if len(separator) > 1:
-            return data.replace(separator.encode(), _UNIT_SEPARATOR.encode()), _UNIT_SEPARATOR
-        if self._quoted and b'"' in data:
-            data = strictly_quoted(data, separator, self._width)
-        return data, separator
-
-
-def _filled(texts: pa.Array) -> pa.Array:
-    return pc.not_equal(validation.text(texts), "")
+            rows = pa.array([[*row[:-1], *row[-1].rsplit(separator, after)] for row in starts])
+        elif separator == " ":
+            rows = pc.split_pattern_regex(lines, " +")
+        else:
+            rows = pc.split_pattern(lines, separator)
+        return rows, np.arange(len(rows)), []

@@ -1,18 +1,54 @@
-"""What quotation marks mean in delimited text, the same wherever in a file they stand."""
+"""What quotation marks mean in delimited text, the same wherever in a file they stand.
+
+A cell that starts with a mark is one quoted value. Where it is not, or its marks enclose whole
+rows, they are stray. Between tabs, where many programs quote nothing, stray marks are part of the
+text. Elsewhere they make a bad row.
+"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from data_container.tables.files import MAX_LINE, Block
+from data_container.tables.validation import matching
 
 QUOTED = r'"[^"]*(?:""[^"]*)*"'
-MISQUOTED = "\x1e"
-"""Marks a row that `strictly_quoted` has made too long, so that it counts as a bad one."""
+NUMBER = re.compile(r"[+-]?\d[\d.,:/ TZ+-]*")
+"""A cell that holds a number or a date."""
 _BACKSLASHED = r'"[^"\\]*+(?:\\[\s\S][^"\\]*+)*+"'
+_UNENDED = "a quoted value does not end where its field does. Correct the quotes."
+_ENCLOSING = (
+    "a quotation mark here and one on {} enclose whole rows. Remove the stray marks or, if it "
+    "really is one value, save the table as Parquet or JSON."
+)
+
+
+class RowShape(NamedTuple):
+    """What a table's rows look like, by which they are known inside a quoted value."""
+
+    separator: str
+    first_row: list[str]
+    is_spaced: bool
+    """Whether a space follows its separators. Otherwise, one with a space after it is prose."""
+
+    def has_room(self, count: Callable[[str], Any]) -> Any:
+        """Whether text, whose parts `count` counts, has a line break and a row's separators."""
+        separators = count(self.separator) - (0 if self.is_spaced else count(f"{self.separator} "))
+        return (count("\n") > 0) & (separators >= len(self.first_row) - 1)
+
+    def is_enclosed_by(self, cell: re.Match[str]) -> bool:
+        """Whether a line of it has every column, and a digit where the first row has a number."""
+        if not self.has_room((cell["doubled"] or cell["escaped"]).count):
+            return False
+        mark = re.escape(self.separator)
+        other = f"[^{mark}\n]*"
+        row = (rf"(?={other}\d){other}" if NUMBER.fullmatch(c) else other for c in self.first_row)
+        rest = "" if cell["last"] else cell.string[cell.end() : cell.end() + MAX_LINE]
+        lines = cell[0] + rest.partition("\n")[0]
+        return self.separator == "\t" or bool(re.search("\n" + mark.join(row), lines))
 
 
 def whole_quotations(parts: Iterator[Block]) -> Iterator[Block]:
@@ -39,35 +75,37 @@ def _start_of_open_row(data: bytes) -> int:
     return start
 
 
-def strictly_quoted(lines: bytes, separator: str, width: int) -> bytes:
-    """Rewrite lines so that a cell that starts with a quotation mark is one quoted value.
+def is_well_quoted(lines: bytes, separator: str) -> bool:
+    """Whether every cell that starts with a quotation mark is one quoted value."""
+    ends = rf"{re.escape(separator)}\r\n"
+    cell = rf'(?:{QUOTED}| *(?:[^ "{ends}][^{ends}]*)?)'
+    return bool(matching(pa.array([lines]), rf"^{cell}(?:[{ends}]{cell})*$").all())
 
-    Arrow would drop the marks of any other such cell in silence. Between tabs, where many programs
-    quote nothing, they are part of the text. Elsewhere they are a mistake.
-    """
-    ends, mark = rf"{re.escape(separator)}\r\n", separator.encode()
-    data = pa.array([lines], pa.binary())
 
-    def all_cells_are(quoted: str) -> bool:
-        cell = rf'(?:{quoted}| *(?:[^ "{ends}][^{ends}]*)?)'
-        return bool(pc.match_substring_regex(data, rf"^{cell}(?:[{ends}]{cell})*$")[0].as_py())
-
-    if all_cells_are(r'"(?:[^"\n]|"")*"'):
-        return lines
-    escaped = _BACKSLASHED if b'\\"' in lines and not all_cells_are(QUOTED) else "(?!)"
-    value = rf"(?:(?P<escaped>{escaped})|(?P<doubled>{QUOTED})) *+(?![^{ends}])"
-    spaces = "" if separator == " " else " *+"
-    opening = re.compile(rf'(?<![^{ends}]){spaces}(?:{value}|"[^{ends}]*)'.encode())
-
-    def mended(found: re.Match[bytes]) -> bytes:
-        text = found["doubled"] or found["escaped"]
-        # Between tabs, two stray marks may enclose whole rows.
-        if text and not (mark == b"\t" and 0 < text.count(b"\n") * (width - 1) <= text.count(mark)):
-            unescaped = found["escaped"] and re.sub(rb'\\(")|\\(\\)', rb"\1\1\2", text)
-            return (unescaped or text) + found[0][len(found[0].rstrip(b" ")) :] * (not spaces)
-        cell, rest = re.split(rf"(?=[{ends}]|$)".encode(), found[0], maxsplit=1)
-        if separator == "\t":
-            return b'"' + cell.replace(b'"', b'""') + b'"' + opening.sub(mended, rest)
-        return MISQUOTED.encode() + mark * width + opening.sub(mended, rest)
-
-    return opening.sub(mended, lines)
+def quoted_rows(block: Block, shape: RowShape) -> Iterator[tuple[int, list[str], str | None]]:
+    """Split a block into rows. Each has its line, its cells and any problem with its marks."""
+    separator = shape.separator
+    has_escapes = b'\\"' in block.data and not is_well_quoted(block.data, separator)
+    quoted = f"(?P<escaped>{_BACKSLASHED if has_escapes else '(?!)'})|(?P<doubled>{QUOTED})"
+    bare = rf"(?P<bare>[^{re.escape(separator)}\n]*+)"
+    end = rf"(?:(?P<last>[ \r]*(?:\n|\Z))| *{re.escape(separator)})"
+    any_cell, bare_cell = re.compile(f" *+(?:{quoted}|{bare}){end}"), re.compile(f" *+{bare}{end}")
+    text, position, line, breaks = block.data.decode(), 0, 0, 0
+    cells, problem = list[str](), None
+    while (position < len(text) or cells) and (found := any_cell.match(text, position)):
+        value = found["doubled"] or found["escaped"]
+        if value and "\n" in value and shape.is_enclosed_by(found):
+            last = block.place(line + breaks + value.count("\n"))
+            found, value = bare_cell.match(text, position) or found, None
+            problem = _ENCLOSING.format(last)
+        if value:
+            escapes = r'\\(["\\])' if found["escaped"] else '"(")'
+            cells.append(re.sub(escapes, r"\1", value[1:-1]))
+            breaks += value.count("\n")
+        else:
+            cells.append(found["bare"])
+            problem = problem or (_UNENDED if cells[-1].startswith('"') else None)
+        position = found.end()
+        if found["last"] is not None:
+            yield line, cells, None if separator == "\t" else problem
+            line, breaks, cells, problem = line + breaks + 1, 0, [], None

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from data_container import groups as formation
 from data_container.errors import InputError
 from data_container.group_kinds import KINDS
-from data_container.groups import RATINGS_ON_EACH_SIDE, FormedGroup
+from data_container.groups import stream
+from data_container.groups.files import read_groups
+from data_container.groups.sampling import agreed_items, testable_groups
+from data_container.groups.stream import RATINGS_ON_EACH_SIDE, FormedGroup, eligible_steps
 from data_container.log.hashing import derive_seed, mix
 from data_container.log.log import Log
 from data_container.support.arrays import Ints, Mask, first_rows, offsets_of, owners_of
@@ -57,13 +59,13 @@ def stream_groups(
     groups = []
     for kind in wanted_kinds(ratings, settings):
         if kind in KINDS:
-            found = formation.stream_groups(
+            found = stream.stream_groups(
                 firsts, steps.time, kind, sizes, count, seed, settings.delay_ms, each_side
             )
             condition = f"have {_ratings(each_side)} on each side of a step"
             notes += _shortage(kind, [each.members for each in found], condition, settings)
         else:
-            given = formation.read_groups(Path(kind), ratings)
+            given = read_groups(Path(kind), ratings)
             found = _placed(given, firsts, steps, seed, each_side, notes)
         groups += found
     return sorted(groups, key=lambda group: group.step)
@@ -99,17 +101,15 @@ def agreements(
     groups: list[tuple[str, Ints]] = []
     for kind in wanted_kinds(ratings, settings):
         if kind in KINDS:
-            found = formation.testable_groups(firsts, kind, sizes, count, seed)
+            found = testable_groups(firsts, kind, sizes, count, seed)
             notes += _shortage(kind, found, "agree on a rating", settings)
         else:
-            kind, found = GIVEN, formation.read_groups(Path(kind), ratings)
+            kind, found = GIVEN, read_groups(Path(kind), ratings)
         groups += [(kind, members) for members in found]
     memberships = [members for _, members in groups]
     rows_of = _rows_by_user(firsts, np.ones(len(firsts), bool), memberships)
     agreed = []
-    for (kind, members), items in zip(
-        groups, formation.agreed_items(firsts, memberships), strict=True
-    ):
+    for (kind, members), items in zip(groups, agreed_items(firsts, memberships), strict=True):
         draw = mix(derive_seed(seed, f"agreed {members.tolist()}"), ratings.item_hashes[items])
         items, rows = items[np.argsort(draw)[:MOST_AGREED_ITEMS]], rows_of[int(members[0])]
         rating_of = dict(zip(firsts.item[rows].tolist(), firsts.value[rows].tolist(), strict=True))
@@ -156,7 +156,7 @@ def _placed(
     given: list[Ints], firsts: Log, steps: Steps, seed: int, each_side: int, notes: list[str]
 ) -> list[FormedGroup]:
     """Each at a seeded step where all its members are eligible, or else at the first."""
-    since, until = formation.eligible_steps(firsts, steps.time, each_side)
+    since, until = eligible_steps(firsts, steps.time, each_side)
     groups, ineligible = [], 0
     for members in given:
         first, stop = int(since[members].max()), int(until[members].min())

@@ -17,7 +17,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from data_container.errors import InputError
-from data_container.groups import Formation, People, agreed_items, count_groups, sample_groups
+from data_container.groups import Formation, People, count_groups, sample_groups
 from data_container.groups.descriptors import (
     ANYONE,
     CO_RATED,
@@ -27,6 +27,7 @@ from data_container.groups.descriptors import (
     min_neighbours,
 )
 from data_container.groups.people import Pairs
+from data_container.groups.sampling import agreed_items
 from data_container.log.log import Log
 from data_container.support.arrays import Floats, Ints, owners_of
 from evaluator.scoring.jackknife import Membership, holm

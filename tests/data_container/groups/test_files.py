@@ -3,8 +3,7 @@
 import pytest
 
 from data_container.errors import InputError
-from data_container.groups import read_groups
-from data_container.groups.files import format_groups
+from data_container.groups.files import format_groups, read_groups
 from data_container.load import load
 from tests.support.groups import BruteForce, dense_rows, named
 from tests.support.logs import make_log, write_events

@@ -12,10 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
-from data_container import groups as forming
 from data_container.errors import InputError
 from data_container.group_kinds import KINDS
-from data_container.groups import Formation, People, proposals, sample_groups, sampling
+from data_container.groups import Formation, People, sample_groups, sampling
+from data_container.groups.files import read_groups
+from data_container.groups.sampling import agreed_items
+from data_container.groups.stream import stream_groups
 from data_container.log.build import build_log
 from tests.support.groups import BruteForce, dense_rows, named
 from tests.support.logs import make_log
@@ -63,9 +65,7 @@ def test_every_group_is_as_likely(monkeypatch, way, kind, size, testable):
     assert ("matrices" in vars(formation)) == (way != "no matrix")
 
 
-@pytest.mark.parametrize(
-    "limit", [(sampling, "MATRIX_USERS", 80), (proposals, "MOST_ENTRIES", 400)]
-)
+@pytest.mark.parametrize("limit", [(sampling, "MATRIX_USERS", 80), (sampling, "MOST_ENTRIES", 400)])
 def test_rare_groups_beyond_the_memory_limits_come_from_pools(monkeypatch, limit):
     monkeypatch.setattr(*limit)
     monkeypatch.setattr(sampling, "_TRIES_BEFORE_POOLING", 100)
@@ -80,21 +80,21 @@ def test_rare_groups_beyond_the_memory_limits_come_from_pools(monkeypatch, limit
 def test_testable_groups_and_the_items_that_they_agree_on():
     rows = dense_rows(2, users=30, items=20)
     log, brute = make_log(rows), BruteForce(rows)
-    groups = forming.testable_groups(log, "minority", [2, 3, 4], 15, seed=1)
+    groups = sampling.testable_groups(log, "minority", [2, 3, 4], 15, seed=1)
     assert Counter(map(len, groups)) == {3: 15, 4: 15}
-    agreed = [log.items.take(items).to_pylist() for items in forming.agreed_items(log, groups)]
+    agreed = [log.items.take(items).to_pylist() for items in agreed_items(log, groups)]
     assert all(agreed)
     assert agreed == [brute.agreed(group) for group in named(log, groups)]
     shuffled = make_log(rows[::-1])
     for seed in (1, 2):
-        again = forming.testable_groups(shuffled, "minority", [3, 4], 15, seed)
+        again = sampling.testable_groups(shuffled, "minority", [3, 4], 15, seed)
         assert (named(log, again) == named(log, groups)) == (seed == 1)
 
 
 @pytest.mark.parametrize(("kind", "size"), [("minority", 2), ("high", 9), ("alike", 2)])
 def test_an_impossible_kind_or_size_is_refused(kind, size):
     with pytest.raises(InputError, match=f"not {size}|no kind"):
-        forming.testable_groups(make_log(dense_rows(0)), kind, [size], 1, 0)
+        sampling.testable_groups(make_log(dense_rows(0)), kind, [size], 1, 0)
 
 
 @pytest.mark.parametrize("delay_ms", [0, 10_000])
@@ -102,7 +102,7 @@ def test_an_impossible_kind_or_size_is_refused(kind, size):
 def test_a_streams_groups_hold_on_published_ratings_and_ignore_later_ones(kind, delay_ms):
     rows = dense_rows(4, users=25, items=30)
     log = make_log(rows).in_order(0)
-    groups = forming.stream_groups(log, STEPS, kind, [3, 4], 8, 0, delay_ms)
+    groups = stream_groups(log, STEPS, kind, [3, 4], 8, 0, delay_ms)
     members = named(log, [group.members for group in groups])
     assert Counter(map(len, set(map(frozenset, members)))) == {3: 8, 4: 8}
     assert [group.step for group in groups] == sorted(group.step for group in groups)
@@ -116,7 +116,7 @@ def test_a_streams_groups_hold_on_published_ratings_and_ignore_later_ones(kind, 
             assert min(earlier[True], earlier[False]) >= 5
 
     def formed(ratings):
-        groups = forming.stream_groups(ratings, STEPS[5:6], kind, [3], 8, 0, delay_ms)
+        groups = stream_groups(ratings, STEPS[5:6], kind, [3], 8, 0, delay_ms)
         return [group.members.tolist() for group in groups]
 
     unpublished = (log.time >= STEPS[5]) | (log.time + delay_ms > STEPS[5])
@@ -126,8 +126,8 @@ def test_a_streams_groups_hold_on_published_ratings_and_ignore_later_ones(kind, 
 
 def test_a_stream_without_such_groups_gives_none():
     log = make_log([(*row[:3], 3.0) for row in dense_rows(0, items=30)]).in_order(0)
-    assert forming.stream_groups(log, STEPS, "low", [2], 5, 0) == []
-    assert forming.stream_groups(log, STEPS * 10, "medium", [2], 5, 0) == []
+    assert stream_groups(log, STEPS, "low", [2], 5, 0) == []
+    assert stream_groups(log, STEPS * 10, "medium", [2], 5, 0) == []
 
 
 def test_a_real_group_is_never_a_member_even_with_a_users_id(tmp_path):
@@ -140,9 +140,9 @@ def test_a_real_group_is_never_a_member_even_with_a_users_id(tmp_path):
     log = build_log("test", pa.Table.from_pylist(rows), (1, 5), groups=households).in_order(0)
     (tmp_path / "groups.csv").write_text("a,b")
     for groups in (
-        forming.read_groups(tmp_path / "groups.csv", log),
-        forming.testable_groups(log, "medium", [2, 3], 9, 0),
-        [group.members for group in forming.stream_groups(log, STEPS, "random", [2, 3], 9, 0)],
+        read_groups(tmp_path / "groups.csv", log),
+        sampling.testable_groups(log, "medium", [2, 3], 9, 0),
+        [group.members for group in stream_groups(log, STEPS, "random", [2, 3], 9, 0)],
     ):
         assert [sorted(group) for group in groups] == [[0, 1]]
 
@@ -150,7 +150,7 @@ def test_a_real_group_is_never_a_member_even_with_a_users_id(tmp_path):
 def test_random_groups_load_no_compiler():
     script = """
 import sys
-from data_container.groups import stream_groups
+from data_container.groups.stream import stream_groups
 from data_container.load import load
 log = load("sample").in_order(0)
 assert stream_groups(log, log.time[::100], "random", [2], 5, 0) and "numba" not in sys.modules

@@ -85,6 +85,14 @@ def test_ids_that_look_alike_are_noted(tmp_path):
     assert "near-duplicate user ids" not in load(saved(tmp_path, rows[::2])).read_as
 
 
+@pytest.mark.parametrize("twin", ["1\u00a0000", "1\u202f000", "\u200b1 000", "\uff11 000"])
+def test_an_id_that_looks_like_a_side_tables_is_noted(tmp_path, twin):
+    write(tmp_path, {"items.csv": f"id,title\nx,Kettle\n{twin},Pan\n"})
+    path = saved(tmp_path, [GOOD[0], "a,1 000,1,1700000000"])
+    said = load(path, item_table=tmp_path / "items.csv").read_as["near-duplicate item ids"]
+    assert ascii(twin) in said
+
+
 def test_a_run_keeps_the_options_and_the_count(tmp_path):
     rows = [f"{n % 5}.0,{n % 17},{n % 5 + 1},{1_700_000_000 + n}" for n in range(60)]
     write(tmp_path, {"run.toml": "skip-bad-rows = true\nexact-ids = true\n"})

@@ -178,6 +178,27 @@ def test_the_netflix_prize(tmp_path):
     )
 
 
+BOOKS = [
+    ("User-ID", "ISBN", "Book-Rating"),
+    ("1", "034X", "0"),
+    ("1", "Nº7", "5"),
+    ("2", "034X", "9"),
+]
+
+
+def test_book_crossing_needs_no_options(tmp_path):
+    published = "".join('"{}";"{}";"{}"\r\n'.format(*row) for row in BOOKS).encode("latin-1")
+    path = saved(tmp_path, published, "BX-Book-Ratings.csv")
+    log = load(tmp_path)
+    assert [row[:3] for row in ratings_of(log)] == [(u, i, int(r)) for u, i, r in BOOKS[1:]]
+    assert "shuffled" in log.read_as["order"]
+    assert log.fingerprint() == load(path, encoding="latin-1", order="shuffle").fingerprint()
+    resaved = saved(tmp_path, "".join(",".join(row) + "\n" for row in BOOKS))
+    assert load(resaved).fingerprint() == log.fingerprint()
+    assert "--scale 1,10 --skip-bad-rows" in log.read_as["zeros"]
+    assert sorted(load(path, scale="1,10", skip_bad_rows=True).value) == [5, 9]
+
+
 def test_pairs_separated_by_spaces(tmp_path):
     log = load(saved(tmp_path, "1 10\n1 11\n2 10\n"), columns="user=1,item=2", order="file")
     assert [each[:2] for each in interactions_of(log)] == [("1", "10"), ("1", "11"), ("2", "10")]

@@ -33,10 +33,51 @@ def test_stray_marks_between_tabs_swallow_no_row(tmp_path, rows):
     assert list(items) == [row[0] for row in rows.splitlines()]
 
 
-def test_a_quoted_value_is_one_value_even_if_it_looks_like_rows(tmp_path):
-    plot = "Wow\nBig,bright,loud\n1,2,3"
-    log = with_items(tmp_path, f'id,title,plot\na,Heat,"{plot}"\nb,Up,\n')
-    assert items_of(log) == {"a": {"title": "Heat", "plot": plot}, "b": {"title": "Up"}}
+STRAY = [
+    '1,a,3,{t},"Wow\n2,b,5,{t},fine\n3,c,4,{t},12"',
+    '1,a,3,{t},"Wow, really\n\n3,c,4,{t},a disc of 12"',
+    '1,"a,3,{t},\n2,b,5,{t},\n3,c",4,{t},',
+    '"1,a,3,{t},\r\n2,b,5,{t},\r\n3",c,4,{t},',
+]
+
+
+@pytest.mark.parametrize("separator", [",", ";", "|", ", "])
+@pytest.mark.parametrize("rows", STRAY)
+def test_two_stray_marks_swallow_no_rows(tmp_path, rows, separator):
+    table = f"user,item,rating,time,review\n9,z,1,{{t}},\n{rows}\n".format(t=1_600_000_000)
+    write(tmp_path, {"a.csv": table.replace(", ", " ").replace(",", separator)})
+    problem = refusal(tmp_path / "a.csv")
+    assert "line 3: a quotation mark here and one on line 5 enclose whole rows" in problem
+    log = load(tmp_path / "a.csv", skip_bad_rows=True)
+    assert len(log) == table.count("1600000000") - 1
+    assert log.read_as["skipped rows"].startswith("1 of")
+
+
+def test_stray_marks_in_a_side_table_swallow_no_rows(tmp_path):
+    problem = with_items(tmp_path, 'id,title\na,"Open\nb,Disc 12"\n', refusal)
+    assert "line 2: a quotation mark here and one on line 3" in problem
+
+
+@pytest.mark.parametrize("place", range(5))
+@pytest.mark.parametrize(
+    "review",
+    [
+        "Good.\n\nBig, bright, loud, fast, and cheap.\nYes, yes, yes, yes, yes",
+        "Sizes:\n1, 2, 3, 4, 5\nIt cost $1,200",
+        "Tags\nred,green,blue,pink,grey",
+        'He said "no",\nthen "yes", twice',
+    ],
+)
+def test_a_review_of_several_lines_is_one_value(tmp_path, review, place):
+    rows = [["user", "item", "rating", "time"], *([n, 7, n, 1_600_000_000] for n in (1, 2))]
+    for row, cell in zip(rows, ("review", "Short", review), strict=True):
+        row.insert(place, cell)
+    csv.writer(text := io.StringIO()).writerows(rows)
+    write(tmp_path, {"a.csv": text.getvalue()})
+    assert [row[:3] for row in ratings_of(load(tmp_path / "a.csv"))] == [
+        ("1", "7", 1),
+        ("2", "7", 2),
+    ]
 
 
 @pytest.mark.parametrize("separator", [",", "\t"])

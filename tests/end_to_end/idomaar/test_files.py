@@ -112,10 +112,10 @@ def test_any_packing_gives_the_clean_result(tmp_path):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        (rating(7, 1, 0, "good"), "the rating is 'good', not a number"),
+        (rating(7, 1, 0, "good"), "the rating 'good' is not a number"),
         (rating(7, 1, 0, None), "the rating is missing"),
         (rating(7, 1, 0, 6), "the rating 6.0 is off the scale"),
-        (rating(7, "", 0, 3), "the id '' is not text"),
+        (rating(7, "", 0, 3), "an id is empty"),
         (rating(7, 1, 999 * T, 3), "--time-unit"),
         (rating(7, 1, 0, 3).replace('"object": "movie:1"', '"object:31"'), "not a JSON object"),
         (rating(7, 1, 0, 3).replace("user:7", "7"), 'need "subject":"TYPE:ID"'),
@@ -123,7 +123,7 @@ def test_any_packing_gives_the_clean_result(tmp_path):
         (rating(7, 1, 0, 3).replace("\t", ","), "expected 5 columns"),
         (rating(7, 1, 0, 3).replace("rating.e", "Rating.E"), "is nearly rating.explicit"),
         (HEADER.replace("\t", ";"), "separated by tabs"),
-        (request("user:7", 0, None), '"expected" cannot be read'),
+        (request("user:7", 0, None), r"got `null` - at `\$.evidences"),
         ('user\t1\t-1\t{"a":' + "[" * 40 + "]" * 40 + "}\n", "nested more than 32"),
     ],
 )
@@ -181,7 +181,8 @@ def test_a_test_files_requests_are_asked_without_their_truth(order, ratings_seen
 def test_an_engine_gets_the_request_as_it_stood_but_for_its_truth(tmp_path):
     plan, engine = make_plan(load(split(tmp_path)), PlanSettings()), engines.Popular({77: 1})
     summary = run_service(plan, engine, tmp_path, engines.idomaar_tcp).summary
-    assert engine.asked == [
+    # After the last request, an invented user is asked for.
+    assert engine.asked[:-1] == [
         ({"previouses": [{"id": 1}], "reclen": 10}, {"subject": "session:7"}),
         ({"reclen": 10}, {"subject": "user:7"}),
     ]
@@ -227,9 +228,8 @@ def test_newsreel_requests_expect_the_next_five_minutes(tmp_path):
     run_service(
         make_plan(log, PlanSettings()), engine := engines.Popular(), tmp_path, engines.newsreel
     )
-    assert Counter(
-        (kind, links["domainID"], links["itemID"]) for kind, _, links in engine.calls
-    ) == {
+    calls = [(kind, links["domainID"], links["itemID"]) for kind, _, links in engine.calls]
+    assert Counter(call for call in calls if call[1] != 1) == {
         **{("impression", 9 if item == 4 else 3, item): 1 for _, _, item, *_ in visits},
         ("recommendation", 3, 2): 2,
     }
