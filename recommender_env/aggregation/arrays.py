@@ -42,8 +42,9 @@ def best_first(scores: Floats, k: int, ties: Floats | None = None) -> list[int]:
         # NaN sorts last, so it stands here only if fewer than k have a score.
         least = max(least, -costs.item(k - 1))
     places = (scores >= least).nonzero()[0]
-    keys = [-scores[places]] if ties is None else [-ties[places], -scores[places]]
-    best: list[int] = places[np.lexsort(keys)[:k]].tolist()
+    costs = -scores[places]
+    order = costs.argsort(kind="stable") if ties is None else np.lexsort([-ties[places], costs])
+    best: list[int] = places[order[:k]].tolist()
     return best
 
 

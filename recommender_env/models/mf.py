@@ -50,6 +50,7 @@ class MatrixFactorization(RatingRanker, CompiledModel):
     """
 
     learns_at_once = True
+    small_catalog = 3000
 
     def __init__(
         self,
