@@ -1,10 +1,14 @@
 """replaybench beside its peers. Each module has `rows(movielens)`, which measures and reports."""
 
+import contextlib
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from typing import NamedTuple
+
+import psutil
 
 COMMAND = [sys.executable, "-m", "orchestrator"]
 
@@ -41,3 +45,19 @@ def replaybench(*arguments: object) -> bytes:
     if done.returncode:
         sys.exit(done.stderr.decode())
     return done.stdout
+
+
+def seconds_and_gb(*arguments: object) -> tuple[float, float]:
+    """How long a command takes, and its peak memory without that of its recommenders."""
+    with tempfile.TemporaryFile() as errors:
+        began, peak = time.perf_counter(), 0
+        command = [*COMMAND, *map(str, arguments)]
+        process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=errors)
+        while process.poll() is None:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                peak = max(peak, process.memory_info().rss)
+            time.sleep(0.02)
+        if process.returncode:
+            errors.seek(0)
+            sys.exit(errors.read().decode())
+        return time.perf_counter() - began, peak / 1e9

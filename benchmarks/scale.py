@@ -1,17 +1,12 @@
 """32 million ratings from a CSV file to scores, and a tenth of them, on either feed."""
 
-import contextlib
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
-import psutil
 import pyarrow as pa
 from pyarrow import csv
 
-from benchmarks import COMMAND, BenchmarkRow, say
+from benchmarks import BenchmarkRow, say, seconds_and_gb
 from data_container.load import load
 
 RATINGS = 32_000_000
@@ -54,13 +49,4 @@ def measure(data: Path, options: list[str]) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as runs:
         # The cache has never seen this path.
         (fresh := Path(runs, "ratings.csv")).hardlink_to(data)
-        command = [*COMMAND, "run", str(fresh), "-r", "popular", "--json", *options]
-        began, peak = time.perf_counter(), 0
-        harness = psutil.Popen([*command, "--runs-dir", runs], stdout=subprocess.DEVNULL)
-        while harness.poll() is None:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                peak = max(peak, harness.memory_info().rss)
-            time.sleep(0.02)
-        if harness.returncode:
-            sys.exit(f"The run of {data} failed.")
-        return time.perf_counter() - began, peak / 1e9
+        return seconds_and_gb("run", fresh, "-r", "popular", "--json", *options, "--runs-dir", runs)
