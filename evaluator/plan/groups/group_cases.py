@@ -85,7 +85,8 @@ def stream_cases(
         published = int(published_by(ratings.time, steps.time[step], delay_ms))
         # The question may rest only on what was published; the truth excludes all earlier ratings.
         asked = popularity.top(published, leave_out=item[rows < published])
-        in_truth = ~_among(item, item[ratings.time[rows] < steps.time[step]])
+        earlier = item[ratings.time[rows] < steps.time[step]]
+        in_truth = _not_among(item, earlier, len(ratings.items))
         raters = owners_of(np.array([len(own) for own in member_rows]))
         truth = raters[in_truth], item[in_truth], ratings.value[rows[in_truth]]
         cases.append(_case(step, kind, members, asked, truth, names_truth=False))
@@ -214,11 +215,15 @@ class _Popularity:
         self._counts[new] += counts
         self._counted = published
         # Counts only rise, so only an item with a new rating can join the leaders.
-        items = np.append(self._leaders, new[~_among(new, self._leaders)])
+        items = np.append(self._leaders, new[_not_among(new, self._leaders, len(self._counts))])
         keys = self._first_rows[items] - self._counts[items] * len(self._item)
         self._leaders = items[np.argsort(keys, kind="stable")[: self._depth]]
-        return self._leaders[~_among(self._leaders, leave_out)][:GROUP_PREDICT_ITEMS]
+        kept = _not_among(self._leaders, leave_out, len(self._counts))
+        return self._leaders[kept][:GROUP_PREDICT_ITEMS]
 
 
-def _among(codes: Ints, others: Ints) -> Mask:
-    return np.isin(codes, others, kind="table")
+def _not_among(codes: Ints, others: Ints, size: int) -> Mask:
+    """Marks the codes, all below `size`, that are not among the others. `np.isin` is slower."""
+    is_other = np.zeros(size, bool)
+    is_other[others] = True
+    return ~is_other[codes]
