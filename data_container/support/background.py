@@ -1,14 +1,25 @@
-"""Work that a thread repeats while something else goes on."""
+"""Work that a thread does while something else goes on."""
 
 import contextlib
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
 
+Result = TypeVar("Result")
 _SWITCH_INTERVAL_S = 0.0001
 """How long another thread may keep a timing thread waiting for the interpreter."""
 _switching = threading.Lock()
 _intervals_before: list[float] = []
+
+
+def in_background(work: Callable[..., Result], *arguments: object) -> Future[Result]:
+    """Begins work on a thread of its own, which ends with it."""
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(work, *arguments)
+    pool.shutdown(wait=False)
+    return future
 
 
 @contextlib.contextmanager

@@ -1,8 +1,6 @@
-"""Ways to spend less of a command's time on importing libraries."""
+"""Spares a command an import that it does not need."""
 
-import importlib
 import sys
-import threading
 
 import numpy as np
 import pyarrow as pa
@@ -26,8 +24,3 @@ def keep_arrow_from_importing_pandas() -> None:
         pa.scalar("")
     finally:
         sys.meta_path.remove(finder)
-
-
-def begin_import(module: str) -> None:
-    """Imports a module on another thread. Whoever imports it meanwhile waits for that to end."""
-    threading.Thread(target=importlib.import_module, args=[module]).start()

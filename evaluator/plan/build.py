@@ -13,6 +13,7 @@ from data_container.events.stream import PublishingPauses, Stream
 from data_container.log.log import Log
 from data_container.options import AS_FOUND, Reading
 from data_container.support.arrays import Ints, first_rows, lists_of, owners_of, unpack, whole
+from data_container.support.background import in_background
 from evaluator.plan.draft import Draft, draft_plan
 from evaluator.plan.groups.judged import panel_for
 from evaluator.plan.history.items import ItemHistory
@@ -44,7 +45,6 @@ class Plan:
 def make_plan(
     log: Log, settings: PlanSettings, source: str = "", reading: Reading = AS_FOUND
 ) -> Plan:
-    data = DataRecord(log.name, source, log.synthetic, log.fingerprint(), reading)
     if log.scale is None and ("recommend" not in settings.tasks or settings.relevant is not None):
         raise InputError(f"{log.name} is not rated, so predict and --relevant do not apply.")
     if log.questions and any(settings.offline):
@@ -59,10 +59,13 @@ def make_plan(
     ]
     # Each stage takes the name, so that the copy before it is freed.
     log = log.in_order(settings.seed)
+    content = in_background(log.fingerprint)
     log = keep_core(log, settings.min_ratings, notes)
     log, cut = apply_split(log, settings, notes)
     draft = draft_plan(log, cut, settings, notes)
     log, steps = draft.log, draft.steps
+    data = DataRecord(log.name, source, log.synthetic, content.result(), reading)
+    items = in_background(ItemHistory, log, draft.ratings, steps.cut, settings)
     cases = pa.concat_tables([draft.synthetic, draft.own]).combine_chunks()
 
     upfront = settings.catalog == "upfront"
@@ -91,8 +94,8 @@ def make_plan(
         people_in_groups=_people_in_groups(cases),
     )
     judges = panel_for(draft.ratings, draft.synthetic, settings.seed)
-    items = ItemHistory(log, draft.ratings, steps.cut, settings)
-    return Plan(schedule, Truth(truth, draft.ratings, catalog, items, judges), scoring, data, facts)
+    held_out = Truth(truth, draft.ratings, catalog, items.result(), judges)
+    return Plan(schedule, held_out, scoring, data, facts)
 
 
 def _people_in_groups(cases: pa.Table) -> int:

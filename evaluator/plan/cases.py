@@ -60,8 +60,10 @@ def user_cases(
     weights = sample_weights(draw, subject, settings.max_requests)
     asked = np.flatnonzero(weights)
     asked = asked[np.argsort(step[asked], kind="stable")]
-    starts = starts_session(ratings, subject, steps.time[step])
-    sample = sample_columns(weights, subject, asked, user_step[counted], value[counted], starts)
+    sample = {}
+    if len(asked) < len(draw):
+        starts = starts_session(ratings, subject, steps.time[step])
+        sample = sample_columns(weights, subject, asked, user_step[counted], value[counted], starts)
 
     case_of = np.full(len(draw), -1, np.int32)
     case_of[asked] = np.arange(len(asked))

@@ -19,12 +19,11 @@ from data_container.support.arrays import Floats, Ints
 
 ALPHA = 0.05
 ROUNDING = 1e-12
-DISTRIBUTIONS = "scipy.special"
 
 
 def distributions() -> ModuleType:
-    """Imports SciPy's distributions. That is slow, so a run does it as its recommender starts."""
-    return importlib.import_module(DISTRIBUTIONS)
+    """Imports SciPy's distributions. That is slow, so a run does it while it waits anyway."""
+    return importlib.import_module("scipy.special")
 
 
 def student_quantile(degrees_of_freedom: float, alpha: float) -> float:

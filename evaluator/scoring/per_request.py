@@ -138,8 +138,8 @@ class Observer:
         request, item = np.divmod(self._keys, self._width)
         relevant = is_relevant(self._joint, self._scoring) & self.is_list[request]
         counts = np.bincount(request[relevant], minlength=self._size)
-        relevant_lists = lists_of(counts, self._items.dictionary.take(item[relevant]))
-        return Hits.find(self._requests["answer_items"], relevant_lists)
+        items = pa.DictionaryArray.from_arrays(item[relevant], self._items.dictionary)
+        return Hits.find(self._requests["answer_items"], lists_of(counts, items))
 
     @cached_property
     def _member_hits(self) -> tuple[Hits, Ints]:
@@ -149,7 +149,7 @@ class Observer:
         by_a_member = (sizes > 0)[self._request] & (self._rater != BY_THE_GROUP)
         rows = np.flatnonzero(is_relevant(self._ratings, self._scoring) & by_a_member)
         member = offsets_of(sizes)[self._request[rows]] + self._rater[rows]
-        items = self._items.take(rows[np.argsort(member, kind="stable")]).dictionary_decode()
+        items = self._items.take(rows[np.argsort(member, kind="stable")])
         relevant_lists = lists_of(np.bincount(member, minlength=len(request)), items)
         return Hits.find(self._requests["answer_items"].take(request), relevant_lists), request
 
