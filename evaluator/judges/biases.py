@@ -6,7 +6,7 @@ import numpy as np
 
 from data_container.support.arrays import Floats, Ints
 
-_USER_DAMPING, _SLOPE_DAMPING = 15.0, 5.0
+_USER_DAMPING, _SLOPE_DAMPING = 5.0, 5.0
 _SWEEPS = 4
 
 

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from data_container.support.arrays import Floats, Ints
 from evaluator.judges.biases import Biases, Ratings
 from evaluator.judges.factors import ResidualFactors
 from evaluator.judges.neighbours import ResidualNeighbours
 
-_TRUSTING, _DOUBTING = 5.0, 30.0
+_TRUSTING, _DOUBTING = 10.0, 50.0
 """The judges' damping of item biases. How far a few ratings can be trusted depends on a bias that
 no log reveals, so the judges differ in it, and a verdict that rests on it is not significant."""
 
@@ -35,10 +36,13 @@ class _Judge:
 
 class FittedJudges:
     def __init__(self, ratings: Ratings, seed: int) -> None:
-        factors = _Judge(ratings, _TRUSTING, lambda residuals: ResidualFactors(residuals, seed))
+        # More threads would go on spinning while the recommender is timed.
+        with threadpool_limits(1, "blas"):
+            factors = _Judge(ratings, _TRUSTING, lambda residuals: ResidualFactors(residuals, seed))
+            neighbours = _Judge(ratings, _DOUBTING, ResidualNeighbours)
         self._models: dict[str, _Judge | Biases] = {
             "factors": factors,
-            "neighbours": _Judge(ratings, _DOUBTING, ResidualNeighbours),
+            "neighbours": neighbours,
             "biases": factors.biases,
         }
 

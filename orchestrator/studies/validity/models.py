@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from evaluator.judges.biases import Biases, Ratings
-from evaluator.judges.factors import ridge_regression
+from evaluator.judges.factors import Weights, ridge_regression
 from evaluator.judges.fitted import FittedJudges
 from orchestrator.launch.recommender import Recommender
 from recommender_env.aggregation import Floats, best_first
@@ -106,7 +106,7 @@ class Genres(_FittedOnce):
         blend[described, genre] = 1 / np.sqrt(np.bincount(described)[described])
         biases = Biases(ratings, _ITEM_DAMPING)
         residuals = sparse.csr_array((value - biases.predict(user, item), (user, item)), shape)
-        tastes = ridge_regression(residuals, blend, _GENRE_RIDGE)
+        tastes = ridge_regression(residuals, Weights(blend), _GENRE_RIDGE).means
         predicted: Floats = biases.predict(*_all_pairs(shape)) + (tastes @ blend.T).ravel()
         return predicted
 

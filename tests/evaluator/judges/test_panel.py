@@ -6,7 +6,9 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from evaluator.judges import panel
-from evaluator.judges.panel import Panel
+from evaluator.judges.biases import Ratings
+from evaluator.judges.fitted import FittedJudges
+from evaluator.judges.panel import JUDGES, Panel
 from tests.support.logs import make_log
 
 USERS, ITEMS = 200, 120
@@ -37,6 +39,29 @@ def test_both_judges_learn_tastes_that_the_biases_cannot(log):
     assert (record.ratings, record.held_out_ratings) == (len(log), held_out(log).sum())
     assert max(record.rmse["factors"], record.rmse["neighbours"]) < 0.7
     assert record.rmse["biases"] > 1
+
+
+def hidden_tastes(judge, spread, shown):
+    """The true and the predicted tastes for unrated items, where the noise's deviation is 1."""
+    draw = np.random.default_rng(1)
+    taste = spread * draw.normal(size=(1000, 3)) @ draw.normal(size=(3, 100)) / np.sqrt(3)
+    is_shown = draw.random(taste.shape) < shown
+    ratings = (taste + draw.normal(size=taste.shape))[is_shown]
+    judges = FittedJudges(Ratings(*np.nonzero(is_shown), ratings, taste.shape), 0)
+    hidden = np.nonzero(~is_shown)
+    return taste[hidden], judges.predict(judge, *hidden) - judges.predict("biases", *hidden)
+
+
+@pytest.mark.parametrize("judge", JUDGES)
+@pytest.mark.parametrize(("spread", "shown"), [(0.5, 0.3), (0.5, 0.8), (1, 0.3)])
+def test_a_judge_neither_flattens_nor_exaggerates_tastes(judge, spread, shown):
+    true, predicted = hidden_tastes(judge, spread, shown)
+    assert true @ predicted / (predicted @ predicted) == pytest.approx(1, abs=0.25)
+
+
+@pytest.mark.parametrize("judge", JUDGES)
+def test_a_judge_finds_little_taste_in_noise(judge):
+    assert hidden_tastes(judge, 0, 0.3)[1].std() < 0.15
 
 
 def test_a_cross_fitted_prediction_does_not_know_its_own_rating(log):
