@@ -50,7 +50,7 @@ def validity(
     ] = (0, 1, 2),
     seeds: Annotated[int, option("How many seeds to average over.", min=1, max=100)] = 4,
     seed: Annotated[int, option("The first of those seeds.", min=0, max=2**31)] = 0,
-    group_count: Annotated[int, option("Groups of each size, 2 to 5.", min=2, max=5000)] = 200,
+    group_count: Annotated[int, option("Groups of each size, 2 to 5.", min=2, max=5000)] = 375,
     runs_dir: RunsDir = Path("runs"),
     as_json: Json = False,
 ) -> None:
