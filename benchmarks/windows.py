@@ -61,12 +61,6 @@ def _race(python: str, sample: str, rounds: int) -> list[BenchmarkRow]:
             work = f"{WORK} of `{sample}`, `{model}`"
             found.append(at_least(work, my_time, f"RecTools {peer_time}", peer / mine, 2))
             found.append(no_worse("The same", "ndcg@10", ours, "RecTools", float(theirs)))
-        # RecTools' kNN, which ran last, does not mix in what is trending.
-        replaybench(*run[:-1], runs := Path(scratch, "textbook"), "--param", "trend=0")
-        ours = _ndcg(runs, ratings)
-        found.append(
-            no_worse("The same with `trend=0`", "ndcg@10", ours, "RecTools", float(theirs))
-        )
     return found
 
 

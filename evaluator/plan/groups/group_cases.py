@@ -50,6 +50,8 @@ def stream_groups(
     ratings: Log, is_first: Mask, steps: Steps, settings: PlanSettings, notes: list[str]
 ) -> list[FormedGroup]:
     """Forms groups from the stream, in the order of their steps."""
+    if not (kinds := wanted_kinds(ratings, settings)):
+        return []
     active = np.bincount(ratings.user[steps.first_rating :], minlength=len(ratings.users)) > 0
     active[ratings.user_count :] = False
     counted = active[ratings.user] & is_first
@@ -57,7 +59,7 @@ def stream_groups(
     sizes, count, seed = settings.group_sizes, settings.group_count, settings.seed
     each_side = 1 if settings.leave_out else RATINGS_ON_EACH_SIDE
     groups = []
-    for kind in wanted_kinds(ratings, settings):
+    for kind in kinds:
         if kind in KINDS:
             found = stream.stream_groups(
                 firsts, steps.time, kind, sizes, count, seed, settings.delay_ms, each_side

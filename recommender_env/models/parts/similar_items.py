@@ -176,8 +176,10 @@ def _compare_all(
         # Similarities tend to rise with the place, so in plain order most would enter the heap.
         for first in range(_STRIDE):
             for n in range(first, len(others), _STRIDE):
+                if found[n] < max(scores[0], _TINY):
+                    continue
                 key = np.intp(others[n])
-                if found[n] >= _TINY and _is_worse(scores[0], keys[0], found[n], key):
+                if _is_worse(scores[0], keys[0], found[n], key):
                     room[place] = at = max(room[place] - 1, 0)
                     _sink(scores, keys, at, size, found[n], key)
         least[place] = scores[0]
