@@ -22,7 +22,7 @@ import pyarrow.compute as pc
 from data_container import synthetic
 from data_container.cache.download import CHECKSUMS, fetch
 from data_container.errors import InputError
-from data_container.formats import book_crossing, camra, events, movielens, netflix, tabular
+from data_container.formats import camra, events, movielens, netflix, tabular
 from data_container.formats.draft import Draft
 from data_container.formats.idomaar import reader as idomaar
 from data_container.log.log import Log
@@ -159,7 +159,7 @@ def _read(path: File, draft: Draft) -> Log:
     """Read a file or a folder, on disk or in a zip, in the first format that recognises it."""
     inside = children(path) if path.is_dir() else []
     is_wrapped = len(inside) == 1 and inside[0].is_dir() and inside[0].name.lower() != "test"
-    for reader in (camra, idomaar, netflix, book_crossing):
+    for reader in (camra, idomaar, netflix):
         if reader.recognises(data := inside[0] if is_wrapped else path):
             reader.read(data, draft)
             return draft.build()

@@ -14,16 +14,8 @@ from numpy.random import RandomState
 
 from data_container.log.build import build_log
 from data_container.log.log import Log
-from data_container.support.arrays import (
-    Floats,
-    Ints,
-    Mask,
-    find,
-    first_occurrences,
-    offsets_of,
-    owners_of,
-    run_starts,
-)
+from data_container.support import arrays
+from data_container.support.arrays import Floats, Ints, Mask, run_starts
 from data_container.tables import validation
 
 DEFAULT_SIZE = 30_000
@@ -99,7 +91,7 @@ def sample(size: int = DEFAULT_SIZE, *, seed: int = 0, name: str = "sample") -> 
 
 
 def _ratings(random: RandomState, users: _Users, items: _Items, who: Ints) -> pa.Table:
-    user = who[owners_of(users.ratings[who])]
+    user = who[arrays.owners_of(users.ratings[who])]
     seconds = _seconds(random, users, user)
     item = _picks(random, items, user, users.taste[user], seconds / _SPAN_S)
     stars = 3.3 + users.bias[user] + items.appeal[users.taste[user], item]
@@ -123,7 +115,7 @@ def _seconds(random: RandomState, users: _Users, user: Ints) -> Ints:
     when = random.uniform(users.arrival[visitor], users.departure[visitor])
     on_arrival = users.arrival[visitor] + random.uniform(0, 0.005, len(visitor))
     when = np.where(run_starts(visitor), on_arrival, when)
-    clock = offsets_of(random.randint(20, 180, len(stepper)))[:-1]
+    clock = arrays.offsets_of(random.randint(20, 180, len(stepper)))[:-1]
     opened = (when * _SPAN_S).astype(np.int64) - clock[new_visit]
     seconds: Ints = (opened[np.cumsum(new_visit) - 1] + clock)[np.cumsum(new_step) - 1]
     return seconds
@@ -146,7 +138,7 @@ def _picks(random: RandomState, items: _Items, user: Ints, taste: Ints, when: Fl
         else:
             item[rows] = random.randint(released[rows])
         pairs = user[rows].astype(np.int64) * count + item[rows]
-        fresh = first_occurrences(pairs) & (find(taken, pairs) < 0)
+        fresh = arrays.first_occurrences(pairs) & (arrays.find(taken, pairs) < 0)
         taken = np.sort(np.concatenate([taken, np.sort(pairs[fresh])]), kind="stable")
         rows = rows[~fresh]
         draws += 1

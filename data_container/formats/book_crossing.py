@@ -1,31 +1,25 @@
-"""Book-Crossing's ratings, which have no times and were published in Latin-1."""
-
-import re
+"""What Book-Crossing's ratings file leaves unsaid: that it is Latin-1, and that it has no times."""
 
 from msgspec import structs
 
-from data_container.formats import tabular
 from data_container.formats.draft import Draft
 from data_container.tables.files import File, first_bytes
-
-_HEADER = re.compile(rb'\W*User-ID\W+ISBN\W+Book-Rating"? *[\r\n]')
-_AS_PUBLISHED = b'"User-ID";"ISBN";"Book-Rating"'
-
-
-def recognises(path: File) -> bool:
-    return bool(_HEADER.match(first_bytes(path)))
+from data_container.tables.rows import TableSource
+from data_container.tables.text.header import plain_heading
 
 
-def read(path: File, draft: Draft) -> None:
-    given = draft.reading
-    encoding = "Latin-1" if first_bytes(path).startswith(_AS_PUBLISHED) else None
-    draft.reading = structs.replace(
-        given, encoding=given.encoding or encoding, order=given.order or "shuffle"
-    )
-    tabular.read(path, draft)
-    if not given.order:
+def settle_encoding(file: File, draft: Draft) -> None:
+    if first_bytes(file).splitlines()[:1] == [b'"User-ID";"ISBN";"Book-Rating"']:
+        draft.reading = structs.replace(draft.reading, encoding=draft.reading.encoding or "Latin-1")
+
+
+def settle_order(source: TableSource, draft: Draft) -> None:
+    if set(map(plain_heading, source.headings)) - {""} != {"userid", "isbn", "bookrating"}:
+        return
+    if not draft.reading.order:
+        draft.reading = structs.replace(draft.reading, order="shuffle")
         draft.notes["order"] = "Book-Crossing has no times, so its rows are shuffled"
-    if not given.scale and "rating" not in given.columns:
+    if not draft.reading.scale and "rating" not in draft.reading.columns:
         draft.notes["zeros"] = (
             "read as the lowest rating, though in Book-Crossing 0 marks a book that was not rated. "
             "--scale 1,10 --skip-bad-rows leaves those rows out"

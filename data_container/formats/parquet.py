@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import msgspec
-import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from data_container.formats import events
 from data_container.formats.draft import KEY, Draft, Metadata
@@ -13,17 +13,14 @@ from data_container.tables.files import Block
 from data_container.tables.sources import BATCH_ROWS, Parquet
 
 _RECORDS = f"{KEY}.records"
+_PROPERTIES_IN_DETAIL = r'^"kind":"(?:[^"\\]|\\.)*","properties":(?P<text>.*)'
 
 
 def write(log: Log, path: Path) -> None:
     import pyarrow.parquet as pq
 
-    details = [
-        msgspec.json.decode(f"{{{each}}}", type=dict[str, msgspec.Raw])
-        for each in log.details[1:].tolist()
-    ]
     kinds = pa.array([None, *log.kinds[1:]], pa.string())
-    properties = pa.array([None, *(bytes(each["properties"]) for each in details)], pa.string())
+    properties = pc.struct_field(pc.extract_regex(log.details, _PROPERTIES_IN_DETAIL), 0)
 
     def rows(part: Log) -> pa.Table:
         by_group = part.user >= log.user_count
@@ -31,9 +28,9 @@ def write(log: Log, path: Path) -> None:
         if len(log.members):
             columns["group"] = log.users.take(pa.array(part.user, mask=~by_group))
         columns["item"] = log.items.take(part.item)
-        columns["rating"] = pa.array(part.value, mask=np.logical_not(part.is_rating))
+        columns["rating"] = pa.array(part.value, mask=~part.is_rating)
         columns["time"] = pa.array(part.time, pa.timestamp("ms", "UTC"))
-        if details:
+        if len(kinds) > 1:
             columns |= {"kind": kinds.take(part.detail), "properties": properties.take(part.detail)}
         return pa.table(columns)
 

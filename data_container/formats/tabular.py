@@ -12,7 +12,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from data_container.formats import movielens, parquet
+from data_container.formats import book_crossing, movielens, parquet
 from data_container.formats.draft import Draft
 from data_container.options import Reading
 from data_container.support.arrays import whole
@@ -29,6 +29,7 @@ _RATING_KIND = r"(?i)(^|[^a-z])(rat(e|ed|ings?)|review|stars?)($|[^a-z])"
 
 
 def read(file: File, draft: Draft) -> None:
+    book_crossing.settle_encoding(file, draft)
     reading = draft.reading
     names = [each for each in reading.columns.values() if each]
     numbered = bool(names) and all(each.isdecimal() for each in names)
@@ -61,12 +62,13 @@ def read(file: File, draft: Draft) -> None:
 
 
 def read_source(source: TableSource, draft: Draft) -> None:
+    book_crossing.settle_order(source, draft)
     reading = draft.reading
     is_own = isinstance(source, Parquet) and parquet.read_metadata(source, draft)
     has_groups = any(("groups" in draft.tables, reading.group_table, reading.columns.get("group")))
     places = _places(source, reading, ["group"] * has_groups + ["properties"] * is_own)
     headings = {role: source.headings[at] for role, at in places.items()}
-    draft.notes |= _how_read(source, headings, reading)
+    draft.notes = _how_read(source, headings, reading) | draft.notes
     ratings: Convert = partial(validation.ratings, scale=draft.scale)
     ratings = validation.optional(ratings) if "kind" in places else ratings
     by_kind = "kind" in places and "rating" not in reading.columns
@@ -89,10 +91,9 @@ def read_source(source: TableSource, draft: Draft) -> None:
     rows = draft.bad_rows.good_rows(source.parts(columns, converters, finish))
     if not rows.num_rows:
         raise source.error("there are no rows below the header.")
-    as_it_is = (
-        reading.scale or is_own or "rating" in reading.relevant_kind or "value" not in columns
-    )
-    if not as_it_is and pc.all(pc.equal(rows["value"], 1), skip_nulls=False).as_py():
+    is_rated = reading.scale or is_own or "rating" in reading.relevant_kind
+    are_ones = "value" in columns and pc.all(pc.equal(rows["value"], 1), skip_nulls=False).as_py()
+    if are_ones and not is_rated:
         rows = rows.drop_columns("value")
         draft.notes["rating column"] = "all ones, so the data is read as unrated"
     # A side table's id has the heading that it has here, unless that is one of the usual nouns.

@@ -7,7 +7,7 @@ import numpy as np
 
 from data_container.errors import InputError
 from data_container.groups.people import Pairs, People
-from data_container.support.arrays import Ints, Mask
+from data_container.support.arrays import Floats, Ints, Mask
 
 HIGH = 0.5
 CO_RATED = 5
@@ -79,30 +79,27 @@ def similarity(level: str, overlap: int = CO_RATED) -> Descriptor:
 
 
 def age_difference(least: float = 0, most: float = np.inf) -> Descriptor:
-    def holds(pairs: Pairs) -> Mask:
-        ages = pairs.people.numbers("age")
-        years = abs(ages[pairs.first] - ages[pairs.second])
-        return np.logical_and(least <= years, years <= most)
+    def is_within(one: Floats, other: Floats) -> Mask:
+        return (least <= abs(one - other)) & (abs(one - other) <= most)
 
-    return each_user(lambda people: np.isfinite(people.numbers("age"))) & each_pair(holds)
+    return _comparing(lambda people: people.numbers("age"), is_within)
 
 
 def same(name: str) -> Descriptor:
     """All members have one value of a property, such as `gender` or `occupation`."""
-    return _comparing(name, np.equal)
+    return _comparing(lambda people: people.categories(name), np.equal)
 
 
 def different(name: str) -> Descriptor:
     """No two members have the same value of a property."""
-    return _comparing(name, np.not_equal)
+    return _comparing(lambda people: people.categories(name), np.not_equal)
 
 
-def _comparing(name: str, compare: np.ufunc) -> Descriptor:
+def _comparing(values_of: Callable[[People], Floats], compare: Callable[..., Mask]) -> Descriptor:
     def holds(pairs: Pairs) -> Mask:
-        values = pairs.people.categories(name)
-        return np.asarray(compare(values[pairs.first], values[pairs.second]))
+        return compare(values_of(pairs.people)[pairs.first], values_of(pairs.people)[pairs.second])
 
-    return each_user(lambda people: np.isfinite(people.categories(name))) & each_pair(holds)
+    return each_user(lambda people: np.isfinite(values_of(people))) & each_pair(holds)
 
 
 def having(name: str, value: object) -> Descriptor:

@@ -72,9 +72,10 @@ def _members(path: Path, codes: dict[str, int]) -> Iterator[tuple[int, list[str]
     rows = [[] if text.startswith(_NOTES) else _cells(text, codes) for text in lines]
     is_member, start = [True], 0
     for line, cells in enumerate(takewhile(lambda row: sum(c in codes for c in row) < 2, rows), 1):
-        named = [None if cell in codes else _MEMBER_COLUMN.fullmatch(cell) for cell in cells]
+        named = list(map(_MEMBER_COLUMN.fullmatch, cells))
         # A header counts from 1, so ids such as user7 are not taken for one.
-        if any(each and each["number"].lstrip("0") in ("", "1") for each in named):
+        is_header = any(each and each["number"].lstrip("0") in ("", "1") for each in named)
+        if is_header and not any(each and each[0] in codes for each in named):
             is_member, start = list(map(bool, named)), line
     for line, cells in enumerate(rows[start:], start + 1):
         kept = [cell for n, cell in enumerate(cells) if is_member[min(n, len(is_member) - 1)]]

@@ -17,15 +17,8 @@ import pyarrow.compute as pc
 
 from data_container.errors import InputError
 from data_container.log.log import Log
-from data_container.support.arrays import (
-    Floats,
-    Ints,
-    Mask,
-    first_occurrences,
-    offsets_of,
-    places_of,
-    side_by_side,
-)
+from data_container.support import arrays
+from data_container.support.arrays import Floats, Ints, Mask, first_occurrences
 
 _MOST_TICKS = 10_000
 _FEWEST_TICKS = 100
@@ -44,7 +37,7 @@ class People:
         self.log = ratings = _first_ratings(log)
         self._rows = np.lexsort((ratings.time, ratings.user))
         self.rating_counts: Ints = np.bincount(ratings.user, minlength=len(log.users))
-        self._starts = offsets_of(self.rating_counts)[:-1]
+        self._starts = arrays.offsets_of(self.rating_counts)[:-1]
         self._items = ratings.item[self._rows]
         self._ticks = _ticks(ratings.value, log.scale or (0, 1))[self._rows]
         # Adding zero turns -0.0 into 0.0.
@@ -66,7 +59,7 @@ class People:
     def until(self, time: int, users: Ints) -> Self:
         """Those users alone, as they were known from their ratings up to and including a time."""
         counts = self.rating_counts[users]
-        entries = np.repeat(self._starts[users], counts) + places_of(counts)
+        entries = np.repeat(self._starts[users], counts) + arrays.places_of(counts)
         known = self.log.time[self._rows[entries]] <= time
         earlier = copy.copy(self)
         earlier.rating_counts = np.bincount(np.repeat(users, counts)[known], minlength=len(self))
@@ -105,7 +98,9 @@ class People:
 
     def _numbers(self, name: str) -> Floats:
         """A numeric property of each user, or NaN."""
-        numbers = np.array(list(map(_number, self.values_of(name))))
+        import pandas as pd
+
+        numbers = np.array(pd.to_numeric(list(map(str, self.values_of(name))), "coerce"), float)
         if np.isnan(numbers).all():
             raise InputError(f"The users' {name} in {self.log.name} is not a number.")
         return numbers
@@ -127,7 +122,9 @@ class People:
         pairs = np.array([first, second], np.int64)
         parts = np.array_split(pairs, len(first) // _PAIRS_FOR_A_THREAD + 1, axis=1)
         profiles = self._starts, self.rating_counts, self._items, self._ticks, len(self.log.items)
-        return np.hstack(list(side_by_side(lambda part: pair_moments(*profiles, *part), parts)))
+        return np.hstack(
+            list(arrays.side_by_side(lambda part: pair_moments(*profiles, *part), parts))
+        )
 
 
 @dataclass(frozen=True)
@@ -179,14 +176,6 @@ def _first_ratings(log: Log) -> Log:
         return ratings
     ratings = ratings.in_order(0)
     return ratings.take(first_occurrences(ratings.pairs(ratings.user, ratings.item)))
-
-
-def _number(value: object) -> float:
-    """A table's cells are text."""
-    try:
-        return float(str(value))
-    except ValueError:
-        return np.nan
 
 
 def _is_blurred(ratings: Floats, distinct: Floats, scale: tuple[float, float]) -> bool:

@@ -15,17 +15,8 @@ import pyarrow as pa
 from data_container.errors import InputError
 from data_container.log.hashing import derive_seed, hash_texts, mix
 from data_container.log.ordering import by_time_and_hash
-from data_container.support.arrays import (
-    Floats,
-    Hashes,
-    Ints,
-    Mask,
-    gathered,
-    in_slices,
-    lists_of,
-    owners_of,
-    unpack,
-)
+from data_container.support import arrays
+from data_container.support.arrays import Floats, Hashes, Ints, Mask, gathered, unpack
 
 ALWAYS = np.iinfo(np.int64).min
 """The time of a record that has always been true."""
@@ -152,7 +143,9 @@ class Log:
 
     def members_of(self, subjects: Ints) -> pa.Array:
         """The codes of each subject's members. A user is a group of one."""
-        alone = lists_of(np.ones(self.user_count, int), np.arange(self.user_count, dtype=np.int32))
+        alone = arrays.lists_of(
+            np.ones(self.user_count, int), np.arange(self.user_count, dtype=np.int32)
+        )
         return pa.concat_arrays([alone, self.members]).take(subjects)
 
     def judged_by(self, kinds: Collection[str]) -> Self:
@@ -206,7 +199,7 @@ class Log:
         """A digest of the content, whatever the order of the rows or the format of the file."""
         digest = hashlib.sha256(repr(self.scale).encode())
         hashes_of, hashes = self._row_hasher(0), np.empty(len(self), np.uint64)
-        in_slices(
+        arrays.in_slices(
             len(self), lambda rows: np.copyto(hashes[rows], mix(hashes_of(rows), self.value[rows]))
         )
         hashes.sort()
@@ -228,7 +221,7 @@ class Log:
             each = self.item_hashes[codes.to_numpy()]
             if with_values and column is questions.truth_items:
                 each = mix(each, unpack(questions.truth_ratings)[1].to_numpy())
-            np.add.at(sums := np.zeros(len(lengths), np.uint64), owners_of(lengths), each)
+            np.add.at(sums := np.zeros(len(lengths), np.uint64), arrays.owners_of(lengths), each)
             hashes = mix(hashes, sums)
         return hashes
 

@@ -209,9 +209,8 @@ def headings_among(rows: Sequence[list[str]], used: Sequence[int]) -> list[str]:
             return place in used or not has_numbers
         if column and all(map(NUMBER.fullmatch, column)):
             return not has_numbers or (place in used and len(column) > 1)
-        return not has_numbers and bool(
-            re.search(rf"^(\D+ )?(id|name)$|^(title|{_PERSON})$", _words(cell))
-        )
+        is_name = re.search(rf"^(\D+ )?(id|name)$|^(title|{_PERSON})$", _words(cell))
+        return bool(is_name) and not has_numbers
 
     return [cell for place, cell in enumerate(first) if is_heading(place, cell)]
 

@@ -5,6 +5,7 @@ import codecs
 import gzip
 import io
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -161,14 +162,14 @@ def blocks(file: File, encoding: str | None = None, small: bool = False) -> Iter
             f"{file} holds a NUL byte: it may be compressed, a spreadsheet or UTF-16. "
             "Save it as plain text, give it its usual ending, or give --encoding utf-16."
         )
-    ending = b"\r" if b"\r" in data and b"\n" not in data else b"\n"
+    ends_with_cr = re.match(rb"[^\r\n]*+\r++(?!\n)", data)
     line, started = 1, b""
     while data:
         more = next(source, b"")
         if len(more) < size // 8:
             # The form of a last line's time is judged with those before it.
             data, more = data + more, next(source, b"")
-        data = data.replace(ending, b"\n") if ending == b"\r" else data
+        data = data.replace(b"\r", b"\n") if ends_with_cr else data
         end = data.rfind(b"\n") + 1 if more else len(data)
         block = Block(file, line, started + data[: end or None])
         _check_line_lengths(block)

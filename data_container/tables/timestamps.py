@@ -216,7 +216,12 @@ def _format_of(date: str, order: tuple[str, str] | None) -> str | None:
 
 def _formatted(texts: pa.Array, time_format: str) -> Any:
     """Parse with Arrow, and again with pandas wherever Arrow may be wrong."""
-    _by_pandas(texts[:1], time_format)
+    try:
+        _by_pandas(texts[:1], time_format)
+    except (re.error, ValueError) as error:
+        is_twice = isinstance(error, re.error)
+        cause = "it has a code twice; %m is the month, and %M the minute" if is_twice else error
+        raise BadValue.throughout(texts, f"--time-format cannot be used ({cause}).") from None
     if not {"%d", "%Y"} <= set(re.findall("%.", time_format)) <= _ARROW_CODES:
         return _by_pandas(texts, time_format)
     times = _milliseconds(pc.strptime(texts, time_format, "ms", error_is_null=True))
@@ -231,13 +236,7 @@ def _formatted(texts: pa.Array, time_format: str) -> Any:
 def _by_pandas(texts: pa.Array, time_format: str) -> Any:
     import pandas as pd
 
-    try:
-        times = pd.to_datetime(texts.to_pandas(), format=time_format, utc=True, errors="coerce")
-    except re.error:
-        problem = "--time-format has a code twice. Correct it: %m is the month, and %M the minute."
-        raise BadValue.throughout(texts, problem) from None
-    except ValueError as error:
-        raise BadValue.throughout(texts, f"--time-format cannot be used ({error}).") from None
+    times = pd.to_datetime(texts.to_pandas(), format=time_format, utc=True, errors="coerce")
     milliseconds = times.dt.tz_localize(None).to_numpy("datetime64[ms]").view(np.int64)
     # pandas reads "now" and "today" under any format.
     return np.where(matching(texts, r"\d"), milliseconds, _UNREAD)

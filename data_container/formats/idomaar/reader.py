@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _ENTITIES, _RELATIONS, _DATA = "entities.dat", "relations.dat", "data.dat"
 _TRAINING_FOLDERS = ("train", "training")
-_RECORD = re.compile(r'\W*[^\t]+\t[^\t]*\t[-\d. ]*\t(?:\t[" ]*\{|[" ]*\{[^\t]*(?:\t[" ]*\{|\s*$))')
+_RECORD = re.compile(r'\W*[^\t]+\t[^\t]*\t[-\d. "]*\t(\t[" ]*\{|[" ]*\{[^\t]*(\t[" ]*\{|\s*$))')
 _CLICK_WINDOW_MS = 300_000
 _BEFORE_ALL_MS = 1000
 

@@ -20,6 +20,8 @@ RESAVED = {
     "byte-order mark": "\ufeff" + CLEAN,
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
+    "CR, and LF in a value": HEADER.replace("\n", ",note\r") + BODY.replace("\n", ',"a\nb"\r'),
+    "CR before CRLF": CLEAN.replace("\n", "\r\r\n"),
     "no last line break": CLEAN.strip(),
     "blank rows": "\n" + CLEAN.replace("\n", "\n\n,,,\n  \n,\n"),
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),

@@ -193,7 +193,7 @@ def test_book_crossing_needs_no_options(tmp_path):
     assert [row[:3] for row in ratings_of(log)] == [(u, i, int(r)) for u, i, r in BOOKS[1:]]
     assert "shuffled" in log.read_as["order"]
     assert log.fingerprint() == load(path, encoding="latin-1", order="shuffle").fingerprint()
-    resaved = saved(tmp_path, "".join(",".join(row) + "\n" for row in BOOKS))
+    resaved = saved(tmp_path, "".join(",".join(row[::-1]) + "\n" for row in BOOKS))
     assert load(resaved).fingerprint() == log.fingerprint()
     assert "--scale 1,10 --skip-bad-rows" in log.read_as["zeros"]
     assert sorted(load(path, scale="1,10", skip_bad_rows=True).value) == [5, 9]

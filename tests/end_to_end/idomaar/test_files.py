@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import shutil
 from collections import Counter
 from dataclasses import replace
@@ -83,6 +84,9 @@ VARIATIONS = {
     "unsorted": "".join(reversed((ENTITIES + RELATIONS).splitlines(keepends=True))),
     "bare words": CLEAN.replace('"25-34"', "25-34").replace('"rating"', "rating"),
     "rating as text": CLEAN.replace('"rating": 4', '"rating": "4.0"'),
+    "every cell quoted": re.sub(
+        r"[^\t\n]+", lambda cell: '"{}"'.format(cell[0].replace('"', '""')), ENTITIES + RELATIONS
+    ),
     "zeros lost": CLEAN.replace("movie:0042", "movie:42", 1),
     "another item type": CLEAN.replace("movie", "book"),
 }
@@ -130,6 +134,11 @@ def test_any_packing_gives_the_clean_result(tmp_path):
 def test_a_bad_line_is_named(line, message, tmp_path):
     with pytest.raises(InputError, match=f"data.dat, line 5: .*{message}"):
         load_text(tmp_path, HEADER + RELATIONS + line, scale=(1, 5))
+
+
+def test_a_time_format_that_cannot_be_used_is_explained(tmp_path):
+    with pytest.raises(InputError, match="--time-format cannot be used"):
+        load_text(tmp_path, CLEAN, time_format="%Q")
 
 
 def test_all_that_is_left_out_or_changed_is_said(tmp_path):
