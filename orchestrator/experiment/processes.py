@@ -1,11 +1,13 @@
 """Does an experiment's runs in processes of this machine, which end when the command does."""
 
+import contextlib
 import os
 import queue
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
+from evaluator.scoring.jackknife import distributions
 from orchestrator.experiment.planned_run import PlannedRun
 from orchestrator.runner.interrupts import interrupt_when_stopped
 from orchestrator.runner.workers import ProcessPools, end_at_once_when_stopped
@@ -19,7 +21,11 @@ class Processes:
         self._idle = queue.LifoQueue[ProcessPoolExecutor | None]()
         # One for each core starts now, and imports while the plans are made. Others wait for work.
         for left in reversed(range(count)):
-            self._idle.put(self._pools.new() if left < (os.cpu_count() or 1) else None)
+            if pool := self._pools.new() if left < (os.cpu_count() or 1) else None:
+                # A pool whose process has died is replaced when it is given a run.
+                with contextlib.suppress(BrokenProcessPool):
+                    pool.submit(_import_libraries)
+            self._idle.put(pool)
 
     def perform(self, planned: PlannedRun, runs_dir: Path, notes: tuple[str, ...]) -> str | None:
         """Does a run in an idle process, and once more in a new one if that dies."""
@@ -39,6 +45,11 @@ class Processes:
     def close(self) -> None:
         """Interrupts the runs in progress, and waits until they have saved and cleaned up."""
         self._pools.close()
+
+
+def _import_libraries() -> None:
+    """To find this function, a process imports all that a run needs, but for SciPy."""
+    distributions()
 
 
 def _perform(planned: PlannedRun, runs_dir: Path, notes: tuple[str, ...]) -> str | None:
