@@ -61,14 +61,27 @@ def _is_intact(archive: Path, name: str) -> bool:
 
 
 def _download(name: str, archive: Path) -> None:
+    """Download with a progress bar and a limit on size, and keep the file if it is intact."""
     import requests
+    from rich import progress
+    from rich.console import Console
 
     base = os.environ.get("REPLAYBENCH_MOVIELENS_URL") or GROUPLENS
     url = f"{base.rstrip('/')}/{archive.name}"
+    columns = (*progress.Progress.get_default_columns(), progress.DownloadColumn())
+    bar = progress.Progress(*columns, console=Console(stderr=True))
     try:
-        with replacing(archive) as draft:
-            _stream(url, draft)
-            if not _is_intact(draft, name):
+        with replacing(archive) as part, requests.get(url, stream=True, timeout=TIMEOUT_S) as reply:
+            if not reply.ok:
+                raise requests.HTTPError(f"the server answered with status {reply.status_code}")
+            length = reply.headers.get("Content-Length", "")
+            with bar, part.open("wb") as file:
+                task = bar.add_task(archive.name, total=int(length) if length.isdigit() else None)
+                for chunk in reply.iter_content(2**16):
+                    bar.advance(task, file.write(chunk))
+                    if file.tell() > MAX_DOWNLOAD:
+                        raise requests.RequestException(f"it is over {MAX_DOWNLOAD:,} bytes long")
+            if not _is_intact(part, name):
                 raise requests.RequestException(_WRONG_CHECKSUM)
         return
     except requests.exceptions.SSLError:
@@ -83,23 +96,3 @@ def _download(name: str, archive: Path) -> None:
         f"Could not download {url}: {cause}. Try again, set REPLAYBENCH_MOVIELENS_URL to a mirror, "
         "or get the zip another way and give its path as DATA."
     )
-
-
-def _stream(url: str, target: Path) -> None:
-    """Download with a progress bar and a limit on size."""
-    import requests
-    from rich import progress
-    from rich.console import Console
-
-    columns = (*progress.Progress.get_default_columns(), progress.DownloadColumn())
-    bar = progress.Progress(*columns, console=Console(stderr=True))
-    with requests.get(url, stream=True, timeout=TIMEOUT_S) as reply:
-        if not reply.ok:
-            raise requests.HTTPError(f"the server answered with status {reply.status_code}")
-        length = reply.headers.get("Content-Length", "")
-        with bar, target.open("wb") as file:
-            task = bar.add_task(url.split("/")[-1], total=int(length) if length.isdigit() else None)
-            for chunk in reply.iter_content(2**16):
-                bar.advance(task, file.write(chunk))
-                if file.tell() > MAX_DOWNLOAD:
-                    raise requests.RequestException(f"it is over {MAX_DOWNLOAD:,} bytes long")

@@ -17,9 +17,8 @@ class LineWriter:
     def __init__(self, log: Log) -> None:
         self._log = log
         self._heads = _texts(f'{{"type":"{kind}","time":' for kind in ("rating", "interaction"))
-        users, groups = (
-            ids.tolist() for ids in (log.users[: log.user_count], log.users[log.user_count :])
-        )
+        subjects = log.users.to_pylist()
+        users, groups = subjects[: log.user_count], subjects[log.user_count :]
         self._fields = {
             "user": pa.concat_arrays([_fields("user", users), _fields("group", groups)]),
             "item": _fields("item", log.items.to_pylist()),

@@ -150,8 +150,10 @@ def _as_utf_8(file: File, encoding: str | None, size: int) -> Iterator[bytes]:
             ) from None
 
 
-def blocks(file: File, encoding: str | None = None, small: bool = False) -> Iterator[Block]:
-    """Read a text file in blocks. Only the last can end without a line break."""
+def blocks(
+    file: File, encoding: str | None = None, small: bool = False, quoted: bool = False
+) -> Iterator[Block]:
+    """Read a text file in blocks of whole lines, or with `quoted` of whole quoted values."""
     size = min(SMALL_BLOCK_BYTES, BLOCK_BYTES) if small else BLOCK_BYTES
     source = filter(None, _as_utf_8(file, encoding, size))
     data = next(source, b"").removeprefix(codecs.BOM_UTF8)
@@ -169,14 +171,23 @@ def blocks(file: File, encoding: str | None = None, small: bool = False) -> Iter
         if len(more) < size // 8:
             # The form of a last line's time is judged with those before it.
             data, more = data + more, next(source, b"")
-        data = data.replace(b"\r", b"\n") if ends_with_cr else data
-        end = data.rfind(b"\n") + 1 if more else len(data)
-        block = Block(file, line, started + data[: end or None])
-        _check_line_lengths(block)
-        started, data = data[end:] if end else block.data, more
+        data = started + (data.replace(b"\r", b"\n") if ends_with_cr else data)
+        _check_line_lengths(Block(file, line, data))
+        end = _end_of_rows(data, quoted) if more else len(data)
+        block, started, data = Block(file, line, data[:end]), data[end:], more
         if end:
             yield block
             line += block.line_breaks
+
+
+def _end_of_rows(data: bytes, quoted: bool) -> int:
+    """Find the last line break that is outside quotation marks, if one is near."""
+    last = start = data.rfind(b"\n") + 1
+    marks = data.count(b'"', 0, last) if quoted and b'"' in data else 0
+    while marks % 2 and last - start <= MAX_LINE:
+        end, start = start, data.rfind(b"\n", 0, start - 1) + 1
+        marks -= data.count(b'"', start, end)
+    return last if marks % 2 else start
 
 
 def json_blocks(file: File, encoding: str | None = None, small: bool = False) -> Iterator[Block]:

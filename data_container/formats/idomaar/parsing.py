@@ -98,9 +98,11 @@ class Parser:
         return Part(block, table, np.repeat(np.array(lines, int), list(map(len, found))), faults)
 
     def _rows(self, line: bytes) -> list[Row]:
-        cells = [_unquoted(cell.strip()) for cell in line.decode().rstrip().split("\t")]
+        text = line.decode()
+        stripped = map(str.strip, text.rstrip().split("\t"))
+        cells = [_unquoted(cell) if cell.startswith('"') else cell for cell in stripped]
         kind, name, time, own, linked = [*cells, "", "", "", ""][:5]
-        if HEADER.match(line.decode()):
+        if HEADER.match(text):
             if [cell.lower()[:4] for cell in cells[2:]] != ["time", "prop", "link"]:
                 raise ValueError(f"expected {', '.join(COLUMNS)}, separated by tabs")
             return []
@@ -124,7 +126,8 @@ class Parser:
         value = None
         if kind == RATING or (kind == "rating" and "rating" in properties):
             kind, value = RATING, _rating(properties.pop("rating", None))
-            self.oddities.update(f"ratings' property {excerpt(key)} left out" for key in properties)
+            for key in properties:
+                self.oddities[f"ratings' property {excerpt(key)} left out"] += 1
             properties = {}
         elif "rating" in properties:
             self.oddities[f"{excerpt(kind)} with a rating, read as unrated interactions"] += 1
@@ -192,7 +195,7 @@ def _types(texts: pa.Array) -> pa.Array:
 
 def _unquoted(cell: str) -> str:
     """Remove the quotes that a spreadsheet puts round a cell that holds a quotation mark."""
-    return cell[1:-1].replace('""', '"') if cell[:1] == '"' and _QUOTED.fullmatch(cell) else cell
+    return cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell
 
 
 def _as_json(token: re.Match[str]) -> str:

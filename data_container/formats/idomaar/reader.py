@@ -76,17 +76,15 @@ def read(path: File, draft: Draft) -> None:
     rows = rows.assign(user=rows["subject"].map(users), item=rows["item"].map(items))
     acts = rows.loc[~asks, ["user", "item", "time", "value", "kind", "properties"]]
     draft.add(pa.Table.from_pandas(acts))
-    questions = [
-        {
-            "user": row.user,
-            "time": row.time,
-            "context": None if row.properties == "{}" else row.properties,
-            "truth_items": [items[item] for item, _ in truths[row.request]],
-            "truth_ratings": [value for _, value in truths[row.request]],
-        }
-        for row in rows[asks].itertuples()
-    ]
-    draft.tables["questions"] = pa.Table.from_pylist(questions, NO_QUESTIONS.schema)
+    asked = rows[asks]
+    lists = [truths[request] for request in asked["request"]]
+    questions = asked[["user", "time"]].to_dict("list") | {
+        "candidates": [None] * len(asked),
+        "context": [None if each == "{}" else each for each in asked["properties"]],
+        "truth_items": [[items[item] for item, _ in truth] for truth in lists],
+        "truth_ratings": [[value for _, value in truth] for truth in lists],
+    }
+    draft.tables["questions"] = pa.table(questions, schema=NO_QUESTIONS.schema)
 
 
 def _parts(path: File) -> tuple[list[File], list[File]]:

@@ -14,7 +14,7 @@ from data_container.errors import InputError
 from data_container.support.arrays import Ints, offsets_of, side_by_side
 from data_container.tables import validation
 from data_container.tables.files import Block, File, blocks
-from data_container.tables.rows import Converters, Fault, Finish, Part, TableSource
+from data_container.tables.rows import Converters, Fault, Finish, Part, TableSource, plain
 from data_container.tables.text import quoting
 from data_container.tables.text.header import SEPARATORS, Fit, find_header
 from data_container.tables.timestamps import TimeParser
@@ -75,12 +75,11 @@ class Delimited(TableSource):
                 types[place], trimming[name] = pa.int64() if is_whole else pa.string(), convert
             else:
                 types[place], trimming[name] = _CODED_TEXT, partial(self._from_text, convert)
-        body = quoting.whole_quotations(self._body()) if self._quoted else self._body()
         parse = partial(self._part, types=types, places=places)
-        return side_by_side(lambda block: parse(block).converted(trimming, finish), body)
+        return side_by_side(lambda block: parse(block).converted(trimming, finish), self._body())
 
     def _body(self) -> Iterator[Block]:
-        rest = blocks(self.label, self._encoding)
+        rest = blocks(self.label, self._encoding, quoted=self._quoted)
         skipped = self.top.line + self.top.has_header
         body = b"".join(next(rest).data.split(b"\n", skipped)[skipped:])
         return chain([Block(self.label, 1 + skipped, body)], rest)
@@ -136,14 +135,15 @@ class Delimited(TableSource):
             return None
         # A coded column shows cheaply that no row is blank.
         coded = (each.chunk(0).dictionary for each in table.columns if each.type == _CODED_TEXT)
-        if not any(validation.matching(each, _FILLED).all() for each in sorted(coded, key=len)):
-            return None
-        if len(table) >= block.line_count:
+        filled = (validation.matching(each, _FILLED).all() for each in sorted(coded, key=len))
+        if len(table) >= block.line_count and any(filled):
             return table, np.arange(len(table))
-        texts = pc.binary_join_element_wise(*(c.cast(pa.string()) for c in table.columns), "_")
+        texts = pc.binary_join_element_wise(*(c.cast(pa.string()) for c in table.columns), "\f")
         count = cache(lambda part: np.array(pc.count_substring(texts, part)))
-        lines = offsets_of(count("\n") + 1)[:-1]
-        return None if self._shape.has_room(count).any() else (table, lines)
+        if has_marks and self._shape.has_room(count).any():
+            return None
+        kept = validation.matching(texts, _FILLED)
+        return plain(table.filter(kept)), offsets_of(count("\n") + 1)[:-1][kept]
 
     def _split(self, block: Block, has_marks: bool) -> tuple[pa.Array, Ints, list[Fault]]:
         """Split any block into rows of cells. Gives their lines too, and the faults of marks."""

@@ -7,7 +7,6 @@ text. Elsewhere they make a bad row.
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -19,6 +18,7 @@ QUOTED = r'"[^"]*(?:""[^"]*)*"'
 NUMBER = re.compile(r"[+-]?\d[\d.,:/ TZ+-]*")
 """A cell that holds a number or a date."""
 _BACKSLASHED = r'"[^"\\]*+(?:\\[\s\S][^"\\]*+)*+"'
+_ESCAPE = re.compile(r'\\(["\\])')
 _UNENDED = "a quoted value does not end where its field does. Correct the quotes."
 _ENCLOSING = (
     "a quotation mark here and one on {} enclose whole rows. Remove the stray marks or, if it "
@@ -51,30 +51,6 @@ class RowShape(NamedTuple):
         return self.separator == "\t" or bool(re.search("\n" + mark.join(row), lines))
 
 
-def whole_quotations(parts: Iterator[Block]) -> Iterator[Block]:
-    """Where a block ends inside a quoted value with a line break, hand that row to the next."""
-    block = next(parts)
-    for following in parts:
-        end = _start_of_open_row(block.data) if b'"' in block.data else len(block.data)
-        if row := block.data[end:]:
-            line = following.first_line - row.count(b"\n")
-            following = Block(block.file, line, row + following.data)
-            block = replace(block, data=block.data[:end])
-        yield block
-        block = following
-    yield block
-
-
-def _start_of_open_row(data: bytes) -> int:
-    start, quotes = len(data), data.count(b'"')
-    while quotes % 2:
-        end, start = start, data.rfind(b"\n", 0, start - 1) + 1
-        quotes -= data.count(b'"', start, end)
-        if len(data) - start > MAX_LINE:
-            return len(data)
-    return start
-
-
 def is_well_quoted(lines: bytes, separator: str) -> bool:
     """Whether every cell that starts with a quotation mark is one quoted value."""
     ends = rf"{re.escape(separator)}\r\n"
@@ -99,8 +75,8 @@ def quoted_rows(block: Block, shape: RowShape) -> Iterator[tuple[int, list[str],
             found, value = bare_cell.match(text, position) or found, None
             problem = _ENCLOSING.format(last)
         if value:
-            escapes = r'\\(["\\])' if found["escaped"] else '"(")'
-            cells.append(re.sub(escapes, r"\1", value[1:-1]))
+            inner, is_escaped = value[1:-1], "\\" in value and found["escaped"]
+            cells.append(_ESCAPE.sub(r"\1", inner) if is_escaped else inner.replace('""', '"'))
             breaks += value.count("\n")
         else:
             cells.append(found["bare"])
