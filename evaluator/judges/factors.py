@@ -15,13 +15,14 @@ from evaluator.judges.biases import Ratings
 _FACTORS = 6
 _USER_RIDGE, _ITEM_RIDGE = 0.75, 65.0
 _POWER_STEPS, _SWEEPS = 6, 4
+_ROWS_AT_ONCE = 16_384
 
 
 class Weights(NamedTuple):
-    """A vector for each row of a table, and its covariance unless it is exact."""
+    """A vector for each row of a table, and the upper triangle of its covariance."""
 
     means: Floats
-    covariances: Floats | None = None
+    covariances: Floats | float = 0.0
 
 
 class ResidualFactors:
@@ -60,15 +61,16 @@ def ridge_regression(values: sparse.csr_array, features: Weights, ridge: float) 
     means, size = features.means, features.means.shape[1]
     stored = sparse.csr_array((np.ones(values.nnz), values.indices, values.indptr), values.shape)
     first, second = np.triu_indices(size)
-    moments = means[:, first] * means[:, second]
-    if features.covariances is not None:
-        moments += features.covariances[:, first, second]
-    grams = np.empty((values.shape[0], size, size))
-    grams[:, first, second] = grams[:, second, first] = stored @ moments
-    grams += ridge * np.eye(size)
-    covariances = np.linalg.inv(grams)
+    triangles = stored @ (means[:, first] * means[:, second] + features.covariances)
     products = values @ means
-    weights = np.einsum("rij,rj->ri", covariances, products)
+    weights = np.empty_like(products)
+    for start in range(0, len(weights), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        grams = np.empty((len(weights[rows]), size, size))
+        grams[:, first, second] = grams[:, second, first] = triangles[rows]
+        inverses = np.linalg.inv(grams + ridge * np.eye(size))
+        weights[rows] = np.einsum("rij,rj->ri", inverses, products[rows])
+        triangles[rows] = inverses[:, first, second]
     # The variance of the noise is what the weights leave unexplained.
-    covariances *= (np.square(values.data).sum() - (weights * products).sum()) / max(values.nnz, 1)
-    return Weights(weights, covariances)
+    triangles *= (np.square(values.data).sum() - (weights * products).sum()) / max(values.nnz, 1)
+    return Weights(weights, triangles)
