@@ -90,6 +90,8 @@ def _sentence(path: str, scores: Sequence[_Score]) -> str:
 
 
 def _listed(labels: list[str]) -> str:
+    """Joins labels as a sentence does. One with a comma is quoted, or it would read as two."""
+    labels = [f"“{label}”" if "," in label else label for label in labels]
     if len(labels) > _MOST_NAMED:
         labels = [*labels[: _MOST_NAMED - 1], f"{len(labels) - _MOST_NAMED + 1:,} others"]
     return " and ".join(filter(None, [", ".join(labels[:-1]), labels[-1]]))

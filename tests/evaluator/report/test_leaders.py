@@ -36,6 +36,11 @@ def test_a_verdict_says_what_the_marks_say():
     )
 
 
+def test_a_label_with_a_comma_reads_as_one():
+    scores = {"a": (0.3, None), "b, 7 days": (0.2, None), "c": (0.1, None)}
+    assert verdict_of("ndcg@5", **scores).endswith("ahead of “b, 7 days” and c.")
+
+
 @pytest.mark.parametrize("name", FORMATS)
 def test_a_comparison_opens_with_its_verdict(runs, name):
     document = compare([runs["random"], runs["popular"]])
