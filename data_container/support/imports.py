@@ -24,3 +24,8 @@ def keep_arrow_from_importing_pandas() -> None:
         pa.scalar("")
     finally:
         sys.meta_path.remove(finder)
+
+
+def let_arrow_use_pandas() -> None:
+    """Undoes `keep_arrow_from_importing_pandas`. Only pandas gives nanoseconds as Python values."""
+    pa.nulls(0).to_pandas()

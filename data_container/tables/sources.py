@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from data_container.errors import InputError
 from data_container.support.arrays import whole
+from data_container.support.imports import let_arrow_use_pandas
 from data_container.tables import files
 from data_container.tables.files import HEAD_LINES, Block, File
 from data_container.tables.json_rows import JsonRows
@@ -105,6 +106,8 @@ class Parquet(_Columns):
         if about.num_rows > MAX_ROWS or size > files.MAX_UNPACKED:
             limit = f"{MAX_ROWS:,} rows or {files.MAX_UNPACKED:,} bytes"
             raise self.error(f"it is over the limit of {limit}. Keep fewer rows or columns.")
+        if any("[ns" in str(each) for each in self._parquet.schema_arrow.types):
+            let_arrow_use_pandas()
         self.metadata: dict[bytes, bytes] = about.metadata or {}
 
     def _batches(self, places: list[int], size: int) -> Iterator[list[pa.Array]]:

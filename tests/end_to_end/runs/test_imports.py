@@ -3,6 +3,11 @@
 import subprocess
 import sys
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from data_container.load import load
 from tests.support.running import cli_json
 
 IN_PROCESS = ["--transport", "inprocess", "--group-count", "0"]
@@ -43,3 +48,14 @@ def test_dates_that_only_pandas_reads_are_still_read(tmp_path):
     run = ["run", data, "--time-format", "%j/%Y %H:%M:%S.%f", "-r", "popular", *IN_PROCESS]
     (summary,) = cli_json(*run, "--runs-dir", tmp_path / "runs")
     assert summary["plan"]["cut"] == (1_577_836_800 + 80 * 86_400 + 36_000) * 1000 + 500
+
+
+def test_nanoseconds_in_parquet_are_read_as_they_are_with_pandas(tmp_path):
+    rows = np.arange(100)
+    time = pa.array(1_577_836_800 * 10**9 + rows * (10**9 + 1), pa.timestamp("ns"))
+    table = pa.table({"user": rows % 7, "item": rows, "rating": 1 + rows % 5, "created_at": time})
+    pq.write_table(table, data := tmp_path / "ratings.parquet")
+    (summary,) = cli_json(
+        "run", data, "-r", "popular", *IN_PROCESS, "--runs-dir", tmp_path / "runs"
+    )
+    assert summary["data"]["fingerprint"] == load(data).fingerprint()
