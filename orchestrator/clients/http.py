@@ -3,8 +3,9 @@
 No connection is reused that has been idle for 0.9 s, or for half as long as one that the server has
 closed. A server that hangs up without `Connection: close` gets a connection for each request. A
 request that times out has its connection closed. One goes out again only if TCP shows that the
-connection closed before all of it arrived, or if it is the first to meet a server's limit on the
-replies of one connection. From then on, connections are closed halfway to that limit.
+connection closed before all of it arrived, or if it changes nothing and is the first to meet a
+server's limit on the replies of one connection. From then on, connections are closed halfway to
+that limit.
 """
 
 import errno
@@ -33,6 +34,7 @@ _LONGEST_IDLE_NS = 900_000_000
 """Servers' idle timeouts begin at a second. A request must not arrive just as one runs out."""
 _SHORTEST_IDLE_NS = 2_000_000
 _RESET_WAIT_MS = 100
+_CHANGE_NOTHING = ("recommend", "predict", "sync")
 _FRAMING = (b"content-length", b"transfer-encoding")
 _JSON_TEXT = re.compile(rb'"(?:[^"\\]|\\.)*+"?')
 _NOT_YET = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
@@ -54,7 +56,7 @@ class _Connection:
         self.operation = ""
         self.request = self.unsent = b""
         self.sent_ns = self.idle_since_ns = self.received = self.status = 0
-        self.handshake_ns = 0
+        self.handshake_ns = self.first_try_ns = 0
         self.body: list[bytes] = []
         self.complete = self.keep_alive = False
 
@@ -81,8 +83,9 @@ class _Connection:
 class HttpClient:
     """Sends requests on kept connections, avoiding those that the server may be about to close.
 
-    A reset looks the same whether or not the request was read, so only the first is taken to mean
-    that it was not. Other requests that the server may have read fail, except for `info`.
+    A reset looks the same whether or not the request was read. So only the first is taken to mean
+    that it was not, and only for a request that changes nothing, whose latency then includes both
+    tries. Other requests that the server may have read fail, except for `info`.
     """
 
     def __init__(self, url: str, access: Access | None = None) -> None:
@@ -166,7 +169,7 @@ class HttpClient:
         self._heads[operation] = self._access.head(method, target, url, own)
         return self._heads[operation]
 
-    def _connect(self, tag: int, operation: str, request: bytes) -> None:
+    def _connect(self, tag: int, operation: str, request: bytes, first_try_ns: int = 0) -> None:
         port = self._url.port or (443 if self._tls else 80)
         try:
             self._addresses = self._addresses or socket.getaddrinfo(
@@ -183,7 +186,7 @@ class HttpClient:
         connection = self._connections[peer.fileno()] = _Connection(peer)
         connection.tag, connection.operation = tag, operation
         connection.request = connection.unsent = request
-        connection.sent_ns = perf_counter_ns()
+        connection.sent_ns, connection.first_try_ns = perf_counter_ns(), first_try_ns
         self._poller.register(peer, select.POLLOUT)
         if (code := peer.connect_ex(address)) not in (0, errno.EINPROGRESS):
             self._on_connect(connection, code)
@@ -282,7 +285,7 @@ class HttpClient:
     def _deliver(self, connection: _Connection, now: int) -> None:
         assert connection.tag is not None
         body = b"".join(connection.body)
-        status, sent_ns = connection.status, connection.sent_ns
+        status, sent_ns = connection.status, connection.sent_ns - connection.first_try_ns
         if status >= 300 and self._secrets:
             body = self._secrets.sub(b"***", body)
         elif connection.operation == "stop" and (secrets := self._secrets):
@@ -296,6 +299,7 @@ class HttpClient:
         if usable and self._longest_idle_ns and 2 * connection.replies < self._reply_limit:
             connection.tag, connection.body, connection.idle_since_ns = None, [], now
             connection.received = connection.status = connection.handshake_ns = 0
+            connection.first_try_ns = 0
             connection.complete = connection.keep_alive = False
             connection.headers.clear()
             self._idle.append(connection)
@@ -311,7 +315,13 @@ class HttpClient:
         if not connection.replies or connection.received:
             return self._fail(connection, LOST, cause)
         is_info = connection.operation == "info"
-        if not (is_info or unread) and self._met_reply_limit(connection):
+        waited_ns = perf_counter_ns() - connection.sent_ns
+        if (
+            connection.operation in _CHANGE_NOTHING
+            and not unread
+            and self._met_reply_limit(connection)
+        ):
+            connection.first_try_ns = waited_ns
             return self._reconnect(connection)
         self._note_idle_timeout(connection.sent_ns - connection.idle_since_ns)
         # `info` is asked several times running, to find servers that hang up without saying so.
@@ -341,7 +351,9 @@ class HttpClient:
     def _reconnect(self, connection: _Connection) -> None:
         assert connection.tag is not None
         self._close(connection)
-        self._connect(connection.tag, connection.operation, connection.request)
+        self._connect(
+            connection.tag, connection.operation, connection.request, connection.first_try_ns
+        )
 
     def _fail(self, connection: _Connection, status: int, cause: str) -> None:
         assert connection.tag is not None

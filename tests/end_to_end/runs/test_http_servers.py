@@ -1,4 +1,4 @@
-"""Any correct HTTP server must work, and no request may reach it twice."""
+"""Any correct HTTP server must work, and no request that changes it may reach it twice."""
 
 import base64
 import select
@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from evaluator.plan.settings import Pace
+from orchestrator.clients import LOST
 from orchestrator.clients.http import HttpClient
 from orchestrator.config.settings import Timeouts
 from orchestrator.replay.session import Session
@@ -169,6 +170,39 @@ def test_a_server_that_silently_limits_the_replies_of_a_connection_loses_nothing
         client.close()
     assert {reply.status for reply in replies} == {200}
     assert [request["id"] for _, request, _, _ in service.asked] == numbers
+
+
+def after_a_slow_reset(operation, body):
+    """The service, and the reply to a request that it performs and at first answers by a reset."""
+
+    class ResetsOnce(Handler):
+        def reply(self, status, body):
+            if len(self.server.requests) != 2:
+                return super().reply(status, body)
+            time.sleep(0.2)
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            self.close_connection = True
+            self.rfile.close()
+            self.connection.close()
+
+    with over_http(service := Scripted(), ResetsOnce) as address:
+        session = Session(client := HttpClient(address), Timeouts(), lambda: None)
+        session.call("info", b"{}", 10)
+        reply = session.call(operation, body, 10)
+        client.close()
+    return service, reply
+
+
+@pytest.mark.parametrize("operation", ["events", "train", "start"])
+def test_a_request_that_changes_the_service_is_not_sent_again_after_a_reset(operation):
+    service, reply = after_a_slow_reset(operation, b"{}")
+    assert (service.calls, reply.status) == (["info", operation], LOST)
+
+
+def test_the_latency_of_a_request_that_is_sent_again_includes_its_first_try():
+    service, reply = after_a_slow_reset("recommend", b'{"id":1,"k":1}')
+    assert (service.calls.count("recommend"), reply.status) == (2, 200)
+    assert reply.received_ns - reply.sent_ns >= 0.2e9
 
 
 def test_a_server_that_closes_idle_connections_loses_nothing():
