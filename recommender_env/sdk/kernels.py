@@ -2,25 +2,34 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from recommender_env.aggregation import Floats
+from recommender_env.aggregation import Floats, Strategy
+from recommender_env.protocol import Start
 from recommender_env.sdk.history import Codes
 from recommender_env.sdk.model import Model, stands_for
 
 ROOM = 4096
 """The most events that are replayed with one set of kernels."""
+_EXPECTED = (
+    "kernels() must return Kernels(partial(predict, *arrays), partial(learn, *arrays)), where both "
+    "functions have @numba.njit, predict(*arrays, user, item) returns a float64, and "
+    "learn(*arrays, user, item, value) returns nothing"
+)
 
 
 class Kernels(NamedTuple):
     """Compiled functions, each with the arrays that it takes first. They see a rating at a time."""
 
     predict: "partial[float]"
-    """Takes the codes of a user and an item, or -1 for one that no event has named yet."""
+    """Takes the codes of a user and an item, and returns the rating as a float64.
+
+    The code is -1 for one that no event has named yet.
+    """
     learn: "partial[None]"
-    """Takes the codes of a user and an item, and the rating."""
+    """Takes the codes of a user and an item, and the rating. It returns nothing."""
     afterwards: Callable[[Codes, Codes, Floats], None] | None = None
     """Is told all that `learn` was given, once the last prediction has been made."""
 
@@ -29,7 +38,8 @@ class CompiledModel(Model):
     """A model whose kernels can stand for `predict` and `learn_batch`.
 
     They are used only in process and in lockstep, in a run that asks for nothing but single
-    users' ratings. A subclass that redefines learning or predicting does not inherit them.
+    users' ratings. Those two methods serve the warm-up and all other runs, and must agree with the
+    kernels. A subclass that redefines learning or predicting does not inherit the kernels.
     """
 
     def kernels(self, room: int) -> Kernels:
@@ -37,7 +47,14 @@ class CompiledModel(Model):
         raise NotImplementedError
 
     @classmethod
+    def create(cls, start: Start, strategy: type[Strategy] = Strategy) -> Self:
+        if not cls.overrides("learn", "learn_batch"):
+            raise TypeError("Define learn_batch too: the kernels are given only some ratings")
+        return super().create(start, strategy)
+
+    @classmethod
     def has_kernels(cls) -> bool:
+        """Whether the kernels can stand for all that the model does in test-then-train."""
         replaced = "predict", "predict_group", "learn_batch"
         return stands_for(cls, "kernels", *replaced) and not cls.overrides(
             "learn_times", "uses_fallback"
@@ -51,8 +68,10 @@ def replay(
 
     The last array of `asked` says how many of the `ratings` precede each question.
     """
+    from numba import typeof
+
     predict, learn, predictions = kernels.predict, kernels.learn, np.empty(len(asked[0]))
-    loop = loop_for(kernels)
+    loop = _compiled_loop(typeof(predict.args), typeof(learn.args))
     loop(predict.func, predict.args, learn.func, learn.args, ratings, asked, predictions)
     if kernels.afterwards:
         kernels.afterwards(*ratings)
@@ -61,16 +80,18 @@ def replay(
     return predictions
 
 
-def loop_for(kernels: Kernels) -> Callable[..., None]:
-    """Compiles `_predict_and_learn` for these kernels, or loads it."""
-    from numba import typeof
-
-    return _compiled_loop(typeof(kernels.predict.args), typeof(kernels.learn.args))
+def load(kernels: Kernels) -> None:
+    """Compiles the kernels and their loop by replaying nothing, and refuses any that do not fit."""
+    none = np.empty(0, np.intp)
+    try:
+        replay(kernels._replace(afterwards=None), (none, none, np.empty(0)), (none, none, none))
+    except Exception as error:
+        raise TypeError(f"{_EXPECTED}. {error}") from error
 
 
 @cache
 def _compiled_loop(predict_arrays: Any, learn_arrays: Any) -> Callable[..., None]:
-    from numba import types
+    from numba import njit, types
 
     from data_container.support.jit import compiled
 
@@ -85,7 +106,13 @@ def _compiled_loop(predict_arrays: Any, learn_arrays: Any) -> Callable[..., None
         types.UniTuple(codes, 3),
         floats,
     )
-    return compiled(_predict_and_learn, signature)
+    if all(
+        isinstance(kind, types.Array | types.Number) for kind in (*predict_arrays, *learn_arrays)
+    ):
+        return compiled(_predict_and_learn, signature)
+    # The index on disk would name a class of the model's, and no other run could read it.
+    loop: Callable[..., None] = njit(signature)(_predict_and_learn)
+    return loop
 
 
 def _predict_and_learn(

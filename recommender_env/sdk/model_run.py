@@ -10,7 +10,7 @@ from data_container.events.columns import Columns, Counts
 from recommender_env import protocol
 from recommender_env.aggregation import Floats
 from recommender_env.sdk.history import UNKNOWN
-from recommender_env.sdk.kernels import ROOM, CompiledModel, loop_for, replay
+from recommender_env.sdk.kernels import ROOM, CompiledModel, load, replay
 from recommender_env.sdk.learning import Teacher, as_ratings
 from recommender_env.sdk.model import Model
 
@@ -81,7 +81,7 @@ class ModelRun:
             and model.has_kernels()
             and self.teacher.takes_columns()
         ):
-            loop_for(model.kernels(ROOM))
+            load(model.kernels(ROOM))
             return True
         return False
 

@@ -1,6 +1,7 @@
 """Lockstep for a model in the harness's own process, with typed values in place of JSON."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 from time import perf_counter_ns
 from typing import Any
@@ -45,8 +46,16 @@ class InProcessLockstep(Lockstep):
             return False
         if not are_plain(schedule.requests, "predict").all():
             return False
-        with self._progress.off_the_clock():
+        with self._progress.off_the_clock(), self._failing_the_run():
             return self._service.current().load_kernels()
+
+    @contextmanager
+    def _failing_the_run(self) -> Iterator[None]:
+        """Makes the model's errors end the run, since one request cannot be blamed for them."""
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            raise gave_up(self._service.report(error)) from None
 
     def _ask_batch(self, requests: pa.Table, schedule: Schedule, answers: Answers) -> bool:
         """Asks for all the lists at once. If anything goes wrong, each must be asked for alone."""
@@ -76,10 +85,8 @@ class InProcessLockstep(Lockstep):
         is_first = run_starts(published // ROOM) | np.isin(ids, list(self._retrain_before))
         is_first[::ROOM] = True
         for start, stop in pairwise([*np.flatnonzero(is_first).tolist(), len(ids)]):
-            requests, (first, last) = (
-                schedule.requests[start:stop],
-                published[[start, stop - 1]].tolist(),
-            )
+            requests = schedule.requests[start:stop]
+            first, last = published.item(start), published.item(stop - 1)
             self._prepare(stream, ids[start], first)
             sizes, items = unpack(requests["items"])
             asker = owners_of(sizes)
@@ -88,10 +95,8 @@ class InProcessLockstep(Lockstep):
             counts.ratings[:] -= before.ratings[start]
             events, sent_ns = stream.columns(first, last), perf_counter_ns()
             session.count_published(last - first)
-            try:
+            with self._failing_the_run():
                 ratings = run.predict_among(events, users.to_pylist(), items.to_pylist(), counts)
-            except Exception as error:
-                raise gave_up(self._service.report(error)) from None
             session.note_seen(run.seen, perf_counter_ns())
             lists = pa.ListArray.from_arrays(offsets_of(sizes), ratings)
             self._keep_batch("predict", requests, sent_ns, answers, answer_ratings=lists)
