@@ -25,11 +25,16 @@ class Opinions:
     """
 
     request: Question
-    items: Sequence[str]
+    offered: Sequence[str]
+    """The `items`, of which a few can be read without listing a whole catalogue."""
     rated: Callable[[str], list[str]]
     """The items that a member has rated so far, oldest first."""
     ask_scores: Callable[[], Floats]
     ask_ratings: Callable[[], Floats]
+
+    @cached_property
+    def items(self) -> list[str]:
+        return list(self.offered)
 
     @cached_property
     def scores(self) -> Floats:
@@ -84,7 +89,7 @@ class Strategy:
         """Take in any event. Only a strategy that overrides this costs the feed anything."""
 
     def recommend(self, opinions: Opinions, k: int) -> Sequence[str]:
-        return [opinions.items[place] for place in self.choose(opinions, k)]
+        return [opinions.offered[place] for place in self.choose(opinions, k)]
 
     def predict(self, opinions: Opinions) -> Sequence[float | None]:
         """The group's rating of each item, or None."""

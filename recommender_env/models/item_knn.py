@@ -120,7 +120,8 @@ class ItemKnn(TasteRanker):
     def recommend(self, request: Recommend) -> Sequence[str]:
         """The list that `score` implies, without an array of the catalogue's size for each user."""
         members = self._begin_answer(request)
-        if len(members) > 1 or request.candidates is not None or self.asking_group:
+        is_plain = len(members) == 1 and request.candidates is None and not self.asking_group
+        if not (is_plain and self.is_built_in):
             return super().recommend(request)
         rated = np.sort(self.history.rated(request.members[0]))
         return self._lists(np.array([0, len(rated)]), rated, request.k, by_weight=False)[0]

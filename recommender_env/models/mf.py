@@ -122,7 +122,8 @@ class MatrixFactorization(RatingRanker, CompiledModel):
         return ratings
 
     def predict_group(self, request: Predict) -> Sequence[float | None]:
-        if len(request.members) > 1 or len(request.items) > FEW:
+        is_redefined = type(self).predict is not MatrixFactorization.predict
+        if is_redefined or len(request.members) > 1 or len(request.items) > FEW:
             return super().predict_group(request)
         self._make_room()
         user = self.history.user_codes.get(request.members[0], UNKNOWN)

@@ -104,8 +104,8 @@ class Popular(PopularityRanker):
         return [row[:length] for row, length in zip(listed, lengths, strict=True)]
 
     def _unanimous(self, members: list[str]) -> bool:
-        """Members all think alike here, so their average is what any one of them thinks."""
-        return len(members) == 1 or type(self.strategy) is Strategy
+        """Whether the answer is the same for anyone, as it is for a user and for an average."""
+        return self.is_built_in and (len(members) == 1 or type(self.strategy) is Strategy)
 
     def _rated(self, user: str) -> set[int]:
         at_hand, code = self._rated_at_hand, self.history.user_code(user)

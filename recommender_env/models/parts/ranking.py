@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from recommender_env.aggregation import Floats, Strategy, best_first
+from recommender_env.aggregation.item_wise import LeastMisery, MostHappiness
 from recommender_env.models.parts.arrays import with_room
 from recommender_env.models.parts.group_counts import GroupCounter
 from recommender_env.models.parts.parameters import number
@@ -16,6 +17,9 @@ from recommender_env.sdk.history import Codes, Items
 _USUAL_SHORTFALL = 0.4
 """A guess at how far the last listed item's rating lies below the top, in widths of the scale."""
 _ROUNDING = 1e-9
+_WITHIN_MEMBERS = Strategy, LeastMisery, MostHappiness
+"""The strategies that rank by `combine`, and give no item more than its highest member's score."""
+_BUILT_INS = "recommender_env.models."
 
 
 class PopularityRanker(GroupCounter):
@@ -28,6 +32,17 @@ class PopularityRanker(GroupCounter):
     """Up to this many items, scoring them all is quicker."""
     first_guess = 0.25
     """The popularity that a listed item needs, as a share of that of the k-th most popular."""
+    is_built_in: ClassVar[bool]
+    """A user's subclass may score in any way, so its lists take no shortcut past `score`."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.is_built_in = cls.__module__.startswith(_BUILT_INS)
+
+    @classmethod
+    def answers_batches(cls) -> bool:
+        is_shortcut = cls.recommend_batch.__module__.startswith(_BUILT_INS)
+        return super().answers_batches() and (cls.is_built_in or not is_shortcut)
 
     def popularities(self) -> Floats:
         """Each item's popularity with whoever asks, by code. By default, its rating count."""
@@ -68,17 +83,8 @@ class PopularityRanker(GroupCounter):
             least = needed
 
     def _can_skip_items(self, members: list[str]) -> bool:
-        """Whether the list goes by scores that `least_popularity` is true of, unlike a subclass's.
-
-        A strategy that only combines gives no item more than its highest member's score.
-        """
-        strategy = type(self.strategy)
-        combines = strategy.choose is Strategy.choose and strategy.recommend is Strategy.recommend
-        is_built_in = all(
-            method.__module__.startswith("recommender_env.models.")
-            for method in (self.score, self.predict)
-        )
-        return is_built_in and (combines or len(members) == 1)
+        """Whether the list goes by scores that `least_popularity` is true of."""
+        return self.is_built_in and (len(members) == 1 or type(self.strategy) in _WITHIN_MEMBERS)
 
 
 class RatingRanker(PopularityRanker):

@@ -1,7 +1,7 @@
 """Skipping the items that cannot be listed changes no list."""
 
 import copy
-import functools
+import pkgutil
 import random
 
 import numpy as np
@@ -9,14 +9,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recommender_env.aggregation import best_first
+from recommender_env.aggregation import Strategy, best_first
 from recommender_env.models import BUILT_IN
 from recommender_env.models.bias import Bias
 from recommender_env.models.parts.arrays import Arrays
 from recommender_env.protocol import Item, Rating, Recommend, Start
 from recommender_env.sdk.learning import teach
 from tests.recommender_env.aggregation.asking import Served
-from tests.recommender_env.models.driving import SEEDS, names, recommend, taught
+from tests.recommender_env.models.driving import SEEDS, names, predict, recommend, taught
 
 WEIGHTS = {"bias": "popularity", "mf": "popularity", "user-knn": "popularity"}
 WEIGHTS |= dict.fromkeys(["item-knn", "ease", "next-item"], "trend")
@@ -40,10 +40,11 @@ def long_tailed(seed, length=600):
     k=st.sampled_from([0, 1, 3, 10, 200]),
     strategy=st.sampled_from(["average", "least-misery", "most-happiness", "borda"]),
     weight=st.sampled_from([0, 1e-300, 0.05, 0.3, 5]),
+    scale=st.sampled_from([(1, 5), (1, 5), (-10, -2), (-3, 100), (3, 3)]),
 )
-def test_a_list_is_that_of_scoring_every_item(name, seed, k, strategy, weight):
+def test_a_list_is_that_of_scoring_every_item(name, seed, k, strategy, weight, scale):
     params = {WEIGHTS[name]: weight} if name in WEIGHTS else {}
-    model = taught(name, long_tailed(seed), strategy=strategy, **params)
+    model = taught(name, long_tailed(seed), strategy=strategy, scale=scale, **params)
     model.train()
     teach(model, [Rating(0, "late", 5.0, "u1")])
     for members in ("u1", "stranger", "u2 u3", "u4 stranger u1"):
@@ -58,12 +59,11 @@ def test_a_list_is_that_of_scoring_every_item(name, seed, k, strategy, weight):
 @pytest.mark.parametrize("members", [["u1"], ["u1", "u2"]])
 def test_a_served_model_does_not_score_the_long_tail(monkeypatch, members):
     tail = [Item(time=0, item=item) for item in names("tail", 20_000)]
-    served, asked, predict = Served("bias+average", long_tailed(0) + tail), [], Bias.predict
+    served, asked, original = Served("bias+average", long_tailed(0) + tail), [], Bias.predict
 
-    @functools.wraps(predict)
     def counting(self, user, items):
         asked.append(len(items))
-        return predict(self, user, items)
+        return original(self, user, items)
 
     monkeypatch.setattr(Bias, "predict", counting)
     assert len(served.call("recommend", members=members, k=3, time=0)["items"]) == 3
@@ -80,6 +80,60 @@ def test_a_subclass_may_lift_an_item_that_nobody_rated():
     model = Promoting.create(Start(seed=0, scale=(1, 5)))
     teach(model, long_tailed(0))
     assert recommend(model, "u1", k=1) == ["unrated3"]
+
+
+@pytest.mark.parametrize(
+    ("name", "method"),
+    [
+        *((name, "score") for name in sorted(set(BUILT_IN) - {"random"})),
+        *((name, "trending") for name in ("trending", "item-knn", "ease", "next-item")),
+    ],
+)
+def test_no_shortcut_passes_over_what_a_subclass_redefines(name, method):
+    built_in = pkgutil.resolve_name(BUILT_IN[name])
+
+    def promoting(self, *asked):
+        lift = [1000 * (item == "unrated3") for item in asked[-1]]
+        return getattr(built_in, method)(self, *asked) + lift
+
+    own = type("Own", (built_in,), {method: promoting, "small_catalog": 0, "__module__": "own"})
+    teach(model := own.create(Start(scale=(1, 5))), long_tailed(0))
+    assert recommend(model, "u1", k=1) == ["unrated3"]
+    assert not own.answers_batches()
+
+
+@pytest.mark.parametrize("name", ["popular", "mf"])
+def test_a_subclass_predicts_in_its_own_way(name):
+    class Own(pkgutil.resolve_name(BUILT_IN[name])):
+        def predict(self, user, items):
+            return [1.25] * len(items)
+
+    assert predict(Own.create(Start(scale=(1, 5))), "u1", ["i1"]) == [1.25]
+
+
+@pytest.mark.parametrize("name", ["popular", "bias", "trending"])
+@pytest.mark.parametrize("rule", [np.sum, np.ptp, lambda values, axis: -values.min(axis)])
+def test_a_users_strategy_may_combine_scores_in_any_way(name, rule):
+    class Own(Strategy):
+        def combine(self, values):
+            return rule(values, axis=0)
+
+    model = pkgutil.resolve_name(BUILT_IN[name]).create(Start(scale=(1, 5)), Own)
+    teach(model, long_tailed(0))
+    of_all = recommend(model, "u1 u2 u3")
+    model.small_catalog = 0
+    assert recommend(model, "u1 u2 u3") == of_all
+
+
+def test_a_users_strategy_gets_the_items_as_a_list():
+    class Alphabetical(Strategy):
+        def choose(self, opinions, k):
+            (in_order := opinions.items.copy()).sort()
+            return [opinions.items.index(item) for item in in_order[:k]]
+
+    model = Bias.create(Start(scale=(1, 5)), Alphabetical)
+    teach(model, [Rating(0, item, 3.0, user) for user, item in ("ub", "vd", "vc", "va")])
+    assert recommend(model, "u w") == ["a", "c", "d"]
 
 
 @pytest.mark.parametrize("missing", [0, 0.5, 0.9995, 1])
