@@ -86,24 +86,29 @@ class GroupKnn(ItemKnn):
         group, history = self.asking_group, self.history
         if group is None or type(self.strategy) is not Strategy:
             return super().recommend(request)
-        votes = self._votes(group, self._members.squared_cosines(set(request.members)))
-        alike = self._choices.squared_cosines(self._choices.of(group))
-        votes += self.taste * self._votes(group, alike)
+        by_members = self._members.squared_cosines(set(request.members))
+        by_items = self._choices.squared_cosines(self._choices.of(group))
+        votes = np.zeros(len(history.item_ids) + 1)
+        for weight, similarities in (1.0, by_members), (self.taste, by_items):
+            chosen, shares = self._votes(group, similarities)
+            votes[chosen] += weight * shares
         if not votes.any():
             return super().recommend(request)
         whole_catalog = request.candidates is None
         items = history.catalog() if whole_catalog else history.items(request.candidates or [])
-        scores = votes[items.codes] + self.group_trend * self.trending(items)
+        scores = self.group_trend * self.trending(items) + votes[self.rows_of(items)]
         if whole_catalog:
             scores[history.rated(group)] = np.nan
         return [items[place] for place in best_first(scores, request.k)]
 
-    def _votes(self, asker: str, similarities: dict[str, float]) -> Floats:
-        """For each code and -1, the similarities of the groups that chose it, over the highest."""
-        voters = [group for group in similarities if group != asker and self._choices.of(group)]
-        voters.sort(key=lambda group: (-similarities[group], group))
-        votes = np.zeros(len(self.history.item_ids) + 1)
-        for group in voters[: self.most_groups]:
-            votes[self.history.rated(group)] += similarities[group]
-        votes /= votes.max() or 1.0
-        return votes
+    def _votes(self, asker: str, similarities: dict[str, float]) -> tuple[Codes, Floats]:
+        """The items that the most similar groups chose, and their votes over the highest."""
+        others = (group for group in similarities if group != asker and self._choices.of(group))
+        # The sort is stable, so equally similar groups stay in the order of their ids.
+        voters = sorted(sorted(others), key=similarities.__getitem__, reverse=True)
+        del voters[self.most_groups :]
+        choices = [self._choices.of(group) for group in voters]
+        items, places = np.unique(np.fromiter(chain(*choices), np.intp), return_inverse=True)
+        weights = np.repeat([similarities[group] for group in voters], list(map(len, choices)))
+        votes = np.bincount(places, weights)
+        return items, votes / votes.max(initial=0)
