@@ -62,8 +62,11 @@ def parse(line: bytes, part: str, cursor: int, scale: tuple[float, float]) -> So
         if len(line) > MAX_EVENT:
             raise ValueError(f"longer than {MAX_EVENT:,} bytes")
         given = {key: v for key, v in msgspec.to_builtins(_decode(line)).items() if v is not None}
-        given |= {name: str(given[name]) for name in ("user", "item", "group") if name in given}
-        given |= {"members": list(map(str, given["members"]))} if "members" in given else {}
+        for name in ("user", "item", "group"):
+            if name in given:
+                given[name] = str(given[name])
+        if "members" in given:
+            given["members"] = list(map(str, given["members"]))
         moment = given.get("time")
         by_group = given["type"] == "rating" and "group" in given
         acts = given["type"] in ("rating", "interaction")
@@ -77,10 +80,18 @@ def parse(line: bytes, part: str, cursor: int, scale: tuple[float, float]) -> So
         line = msgspec.json.encode({"time": 0} | given) + b"\n"
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         return SourceLine(part, cursor, checksum, str(error)[:200])
-    fields = "type", "user", "item", "value", "group"
-    named = {name: given[name] for name in fields if name in given}
-    named |= {"type": "group rating"} if by_group else {}
-    return SourceLine(part, cursor, checksum, None, line, time=moment, **named)
+    return SourceLine(
+        part,
+        cursor,
+        checksum,
+        line=line,
+        type="group rating" if by_group else given["type"],
+        time=moment,
+        user=given.get("user", ""),
+        item=given.get("item", ""),
+        value=given.get("value", 0.0),
+        group=given.get("group", ""),
+    )
 
 
 def chunks_of(entries: Iterable[SourceLine], most: int | None) -> Iterator[tuple[bytes, int]]:

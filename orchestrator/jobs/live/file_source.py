@@ -57,20 +57,21 @@ class FileSource:
         file.seek(after)
         replaced = False
         while True:
-            start, line = file.tell(), _whole_line(file)
-            if until is not None and (line is None or file.tell() > until):
+            line, end = _whole_line(file), file.tell()
+            if until is not None and (line is None or end > until):
                 return
             if line is not None:
+                after = end
                 part = part or _identity(file)
                 if line := line.removeprefix(codecs.BOM_UTF8).strip():
-                    yield parse(line, part, file.tell(), self._scale)
+                    yield parse(line, part, end, self._scale)
                 continue
-            file.seek(start)
+            file.seek(after)
             if replaced:
                 return
             yield None
             time.sleep(_POLL_S)
-            if part and (part != _identity(file) or start > os.fstat(file.fileno()).st_size):
+            if part and (part != _identity(file) or after > os.fstat(file.fileno()).st_size):
                 return
             replaced = self._is_replaced(file)
 

@@ -7,6 +7,8 @@ import msgspec
 
 from orchestrator.jobs.live.entries import SourceLine
 
+_MOST_REMEMBERED = 100_000
+
 
 class HeldRecords:
     """Releases each record where `run` would publish it.
@@ -27,6 +29,8 @@ class HeldRecords:
             "CREATE INDEX by_due ON held (due) WHERE due IS NOT NULL;"
         )
         self._holds_any = False
+        self._up_to_date: set[tuple[str, str]] = set()
+        """Subjects with no new record since their last interaction, which need no query."""
 
     def hold(self, record: SourceLine) -> None:
         subject = record.type, getattr(record, record.type)
@@ -34,6 +38,7 @@ class HeldRecords:
         row = *subject, record.line, record.time, due
         self._database.execute("INSERT OR IGNORE INTO held VALUES (?, ?, ?, ?, ?)", row)
         self._holds_any = True
+        self._up_to_date.discard(subject)
 
     def before_request(self, user: str, moment: int) -> list[SourceLine]:
         """The records of a user who is named for the first time."""
@@ -45,8 +50,12 @@ class HeldRecords:
             moment = entry.time or 0
             yield from self._release("due <= ?", [moment], None)
             actor = ("group", entry.group) if entry.group else ("user", entry.user)
-            yield from self._activate(*actor, moment)
-            yield from self._activate("item", entry.item, moment)
+            if len(self._up_to_date) >= _MOST_REMEMBERED:
+                self._up_to_date.clear()
+            for subject in actor, ("item", entry.item):
+                if subject not in self._up_to_date:
+                    self._up_to_date.add(subject)
+                    yield from self._activate(*subject, moment)
             yield entry
 
     def warm_up(self, entries: Iterable[SourceLine]) -> Iterator[SourceLine]:
