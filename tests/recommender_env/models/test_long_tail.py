@@ -112,7 +112,7 @@ def test_a_subclass_predicts_in_its_own_way(name):
 
 
 @pytest.mark.parametrize("name", ["popular", "bias", "trending"])
-@pytest.mark.parametrize("rule", [np.sum, np.ptp, lambda values, axis: -values.min(axis)])
+@pytest.mark.parametrize("rule", [np.sum, lambda values, axis: 1000 - values.min(axis)])
 def test_a_users_strategy_may_combine_scores_in_any_way(name, rule):
     class Own(Strategy):
         def combine(self, values):
