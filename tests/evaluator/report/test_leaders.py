@@ -38,7 +38,9 @@ def test_a_verdict_says_what_the_marks_say():
 
 def test_a_label_with_a_comma_reads_as_one():
     scores = {"a": (0.3, None), "b, 7 days": (0.2, None), "c": (0.1, None)}
-    assert verdict_of("ndcg@5", **scores).endswith("ahead of “b, 7 days” and c.")
+    verdict = verdict_of("ndcg@5", **scores)
+    assert verdict.endswith("ahead of “b, 7 days” and c.")
+    assert "``b, 7 days''" in FORMATS["latex"].render(Document("", [Section("", [Text(verdict)])]))
 
 
 @pytest.mark.parametrize("name", FORMATS)
