@@ -37,7 +37,8 @@ def pair_moments(
 ) -> Ints:
     """It is fastest where consecutive pairs have the same first user."""
     moments = np.empty((4, len(first)), np.int64)
-    rated, own = np.zeros(item_count, np.int8), np.zeros(item_count, np.int32)
+    rated, own = np.zeros(item_count, np.int8), np.empty(item_count, np.int32)
+    co_rated = np.empty(item_count + 1, np.uint64)
     for pair in range(len(first)):
         user, other = first[pair], second[pair]
         entries = range(starts[user], starts[user] + counts[user])
@@ -46,21 +47,19 @@ def pair_moments(
                 rated[items[entry]], own[items[entry]] = 1, ticks[entry]
         n = sum_x = sum_y = sum_xx = sum_yy = sum_xy = 0
         for entry in range(starts[other], starts[other] + counts[other]):
-            item = np.uint32(items[entry])
-            x, y = np.int64(own[item]), np.int64(ticks[entry]) * rated[item]
-            n += rated[item]
-            sum_x += int(x)
-            sum_y += y
-            sum_xx += int(x * x)
-            sum_yy += y * y
-            sum_xy += x * y
+            co_rated[np.uint64(n)] = entry
+            n += rated[np.uint32(items[np.uint64(entry)])]
+        for entry in co_rated[:n]:
+            x, y = int(np.int64(own[np.uint32(items[entry])])), int(np.int64(ticks[entry]))
+            sum_x, sum_y = sum_x + x, sum_y + y
+            sum_xx, sum_yy, sum_xy = sum_xx + x * x, sum_yy + y * y, sum_xy + x * y
         moments[0, pair] = n
         moments[1, pair] = n * sum_xy - sum_x * sum_y
         moments[2, pair] = n * sum_xx - sum_x * sum_x
         moments[3, pair] = n * sum_yy - sum_y * sum_y
         if pair + 1 == len(first) or first[pair + 1] != user:
             for entry in entries:
-                rated[items[entry]], own[items[entry]] = 0, 0
+                rated[items[entry]] = 0
     return moments
 
 

@@ -35,11 +35,11 @@ class People:
 
     def __init__(self, log: Log) -> None:
         self.log = ratings = _first_ratings(log)
-        self._rows = np.lexsort((ratings.time, ratings.user))
+        rows = np.lexsort((ratings.time, ratings.user))
         self.rating_counts: Ints = np.bincount(ratings.user, minlength=len(log.users))
         self._starts = arrays.offsets_of(self.rating_counts)[:-1]
-        self._items = ratings.item[self._rows]
-        self._ticks = _ticks(ratings.value, log.scale or (0, 1))[self._rows]
+        self._items, self._times = ratings.item[rows], ratings.time[rows]
+        self._ticks = _ticks(ratings.value, log.scale or (0, 1))[rows]
         # Adding zero turns -0.0 into 0.0.
         self._values = np.sort(pc.unique(ratings.value + 0.0))
         self._is_blurred = _is_blurred(ratings.value, self._values, log.scale or (0, 1))
@@ -60,7 +60,7 @@ class People:
         """Those users alone, as they were known from their ratings up to and including a time."""
         counts = self.rating_counts[users]
         entries = np.repeat(self._starts[users], counts) + arrays.places_of(counts)
-        known = self.log.time[self._rows[entries]] <= time
+        known = self._times[entries] <= time
         earlier = copy.copy(self)
         earlier.rating_counts = np.bincount(np.repeat(users, counts)[known], minlength=len(self))
         return earlier
@@ -122,9 +122,8 @@ class People:
         pairs = np.array([first, second], np.int64)
         parts = np.array_split(pairs, len(first) // _PAIRS_FOR_A_THREAD + 1, axis=1)
         profiles = self._starts, self.rating_counts, self._items, self._ticks, len(self.log.items)
-        return np.hstack(
-            list(arrays.side_by_side(lambda part: pair_moments(*profiles, *part), parts))
-        )
+        found = arrays.side_by_side(lambda part: pair_moments(*profiles, *part), parts)
+        return np.hstack(list(found))
 
 
 @dataclass(frozen=True)
