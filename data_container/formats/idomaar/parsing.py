@@ -21,7 +21,7 @@ from data_container.tables.text.quoting import QUOTED
 from data_container.tables.timestamps import TimeParser
 from data_container.tables.validation import excerpt, matching, optional, require
 
-HEADER = re.compile(r'(?i)\W*[er]type[" ]*\t[" ]*[er]id[" ]*\t|[^{]*\blinkedEntities[^{]*$')
+HEADER = re.compile(r'(?i)\W*[er]type[" ]*\t[" ]*[er]id[" ]*\t|(?=[^{]*+$)[^{]*\blinkedEntities')
 UNKNOWN = "0"
 """NewsREEL's id for a user or an item that it does not know."""
 ENTITY, RELATION, EXPECTED = "entity", "relation", "expected"

@@ -59,19 +59,21 @@ def read(path: File, draft: Draft) -> None:
     rows = rows.assign(time=_times(rows, draft, path))
     _set_cut(rows, draft)
 
-    described = set(entities["subject"])
+    described = set(entities["subject"].tolist())
     objects = {item for truth in truths.values() for item, _ in truth}
-    users = _plain_ids(rows["subject"].unique(), described, USER, draft)
-    items = _plain_ids(objects.union(rows["item"][~asks].unique()), described, ITEM, draft)
-    if len(unused := entities["kind"][~entities["subject"].isin([*users, *items])].value_counts()):
+    users = _plain_ids(rows["subject"].unique().tolist(), described, USER, draft)
+    items = _plain_ids(objects.union(rows["item"][~asks].unique().tolist()), described, ITEM, draft)
+    named = {"users": entities["subject"].map(users), "items": entities["subject"].map(items)}
+    is_unused = named["users"].isna() & named["items"].isna()
+    if len(unused := entities["kind"][is_unused].value_counts()):
         notes["entities left out, being neither users nor items"] = ", ".join(
             f"{count:,} of type {excerpt(kind)}" for kind, count in unused.head().items()
         )
-    for side, ids in (("users", users), ("items", items)):
-        own = entities[entities["subject"].isin(list(ids))]
+    for side in named:
+        own = entities[named[side].notna()]
         # Where the rows' times are made up, the entities' mean nothing.
         times = pa.array(own["time"] * (np.nan if draft.reading.order else 1), pa.int64())
-        records = [own["subject"].map(ids), times.fill_null(int(ALWAYS)), own["properties"]]
+        records = [named[side].dropna(), times.fill_null(int(ALWAYS)), own["properties"]]
         draft.tables[side] = pa.table(list(map(pa.array, records)), schema=NO_RECORDS.schema)
     rows = rows.assign(user=rows["subject"].map(users), item=rows["item"].map(items))
     acts = rows.loc[~asks, ["user", "item", "time", "value", "kind", "properties"]]
