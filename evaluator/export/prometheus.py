@@ -3,10 +3,13 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 
 import msgspec
-from prometheus_client import CollectorRegistry, Gauge, generate_latest
+from prometheus_client import generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
 
 from evaluator.compare.labels import labels_of, pace_label
 from evaluator.store.run import Run, Unreadable
@@ -30,13 +33,24 @@ _GAUGES = {
 
 def exposition(entries: Sequence[Run | Unreadable]) -> bytes:
     """Describes runs, which are given newest first. Repeating a run adds no series of figures."""
-    registry = CollectorRegistry()
+    return generate_latest(_Gauges(entries))
+
+
+@dataclass
+class _Gauges(Collector):
+    entries: Sequence[Run | Unreadable]
+
+    def collect(self) -> list[GaugeMetricFamily]:
+        return _gauges(self.entries)
+
+
+def _gauges(entries: Sequence[Run | Unreadable]) -> list[GaugeMetricFamily]:
     states = Counter(each.state if isinstance(each, Run) else "unreadable" for each in entries)
-    stored = Gauge("replaybench_runs", "Stored runs.", ["state"], registry=registry)
+    stored = GaugeMetricFamily("replaybench_runs", "Stored runs.", labels=["state"])
     for state in _STATES:
-        stored.labels(state).set(states[state])
+        stored.add_metric([state], states[state])
     gauges = {
-        name: Gauge(f"replaybench_{name}", meaning, [*_SERIES, *labels], registry=registry)
+        name: GaugeMetricFamily(f"replaybench_{name}", meaning, labels=[*_SERIES, *labels])
         for name, (meaning, *labels) in _GAUGES.items()
     }
     newest: dict[tuple[str, ...], Run] = {}
@@ -46,8 +60,8 @@ def exposition(entries: Sequence[Run | Unreadable]) -> bytes:
     for series, run in newest.items():
         for name, labels, value in _samples(run):
             if value is not None:
-                gauges[name].labels(*series, *labels).set(value)
-    return generate_latest(registry)
+                gauges[name].add_metric([*series, *labels], value)
+    return [stored, *gauges.values()]
 
 
 def _series(run: Run) -> tuple[str, ...]:
