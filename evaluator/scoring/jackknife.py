@@ -10,6 +10,7 @@ import importlib
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from types import ModuleType
 from typing import NamedTuple
 
@@ -66,6 +67,7 @@ class Estimate:
             return False
         return self.value * self.check < 0
 
+    @cached_property
     def standard_error(self) -> float | None:
         """The jackknife's, or None where one person is in every subject."""
         if len(self.without) < 2 or not np.isfinite(self.without).all():
@@ -78,7 +80,7 @@ class Estimate:
 
     def margin(self, alpha: float = ALPHA) -> float | None:
         """Half the width of Student's interval."""
-        error = self.standard_error()
+        error = self.standard_error
         return None if error is None else student_quantile(self.degrees_of_freedom, alpha) * error
 
     def interval(self, low: float = -np.inf, high: float = np.inf) -> tuple[float, float] | None:
@@ -127,7 +129,7 @@ class Estimate:
         return 1.0 if is_split else max(p_values)
 
     def _own_p_value(self) -> float | None:
-        error = self.standard_error()
+        error = self.standard_error
         if error is None:
             return None
         if abs(self.value) < ROUNDING:

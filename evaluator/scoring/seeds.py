@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -38,7 +39,7 @@ class SeedMean(Estimate):
             check=float(np.mean(checks)) if checks else None,
         )
 
-    @property
+    @cached_property
     def seed_deviation(self) -> float | None:
         """The standard deviation between seeds, of which one seed says nothing."""
         if len(self.by_seed) < 2:
