@@ -1,5 +1,6 @@
 """A user's own metrics and slices get all that the built-in ones do."""
 
+import copy
 import math
 import shutil
 from pathlib import Path
@@ -67,6 +68,16 @@ def test_a_sample_gives_only_pooled_figures_for_part_of_a_users_requests(tmp_pat
         assert (len(scores(whole, *key)), len(scores(sample, *key))) == (2, 0)
     _, low, high = scores(sample, "user_part", "pooled")[0]
     assert low <= scores(whole, "user_part", "pooled")[0, 0] <= high
+
+
+def test_a_request_can_be_kept_copied_and_shown_with_all_its_columns(results):
+    kept = []
+    results.with_scores(slices={"all": lambda request: not kept.append(request)})
+    stored, request = results.requests("popular"), kept[5]
+    assert [each.time for each in kept[: len(stored)]] == stored["time"].tolist()
+    assert set(vars(request)) == set(stored.reset_index()) - {"index"}
+    assert vars(copy.deepcopy(request)) == vars(request)
+    assert f"members={list(stored['members'].iloc[5])}" in repr(request)
 
 
 def test_a_metric_of_predictions(results):

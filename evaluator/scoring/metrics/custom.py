@@ -4,6 +4,7 @@ import math
 import numbers
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass
+from functools import cache, partial
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
@@ -11,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from data_container.errors import InputError
-from data_container.support.arrays import Mask
+from data_container.support.arrays import Mask, unpack
 from evaluator.plan.settings import TASKS, Scoring, Task
 from evaluator.scoring.per_request import Observation, equals, scored_lists
 
@@ -67,12 +68,44 @@ def select(name: str, belongs: OfRequest, requests: pa.Table) -> Mask:
 
 def _results(what: str, function: OfRequest, requests: pa.Table) -> Iterator[tuple[str, Any]]:
     """Calls a function on each request, and yields words that name the call with its result."""
-    for row in requests.to_pylist():
-        row["answer_items"] = row["answer_items"] or []
-        row["answer_ratings"] = row["answer_ratings"] or [None] * len(row["items"] or ())
-        where = f"{what}, on request {row['id']} ({row['operation']}, {row['outcome']}),"
+    names, column = requests.column_names, cache(partial(_values, requests))
+    for row, call in enumerate(zip(*map(column, ("id", "operation", "outcome")), strict=True)):
+        where = "{}, on request {} ({}, {}),".format(what, *call)
         try:
-            value = function(SimpleNamespace(**row))
+            value = function(_Request(names, column, row))
         except Exception as error:
             raise InputError(f"{where} raised {type(error).__name__}: {error}") from error
         yield where, value
+
+
+def _values(requests: pa.Table, name: str) -> list[Any]:
+    """A column as Python values. A request that failed lists nothing and predicts None."""
+    values: list[Any] = requests[name].to_pylist()
+    if name == "answer_items":
+        return [each or [] for each in values]
+    if name == "answer_ratings":
+        asked = unpack(requests["items"])[0].tolist()
+        return [each or [None] * count for each, count in zip(values, asked, strict=True)]
+    return values
+
+
+class _Request:
+    """A row whose columns are converted only if they are read, since a few hold most values."""
+
+    def __init__(self, names: list[str], column: Callable[[str], list[Any]], row: int) -> None:
+        self._names, self._column, self._row = names, column, row
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in self._names:
+            raise AttributeError(f"a request has no attribute {name!r}")
+        return self._column(name)[self._row]
+
+    @property
+    def __dict__(self) -> dict[str, Any]:  # type: ignore[override]
+        return {name: getattr(self, name) for name in self._names}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SimpleNamespace, (), vars(self)
+
+    def __repr__(self) -> str:
+        return repr(SimpleNamespace(**vars(self)))
