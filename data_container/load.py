@@ -11,7 +11,6 @@ import os
 import re
 import zipfile
 from dataclasses import replace
-from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from data_container import synthetic
-from data_container.cache.download import CHECKSUMS, fetch
+from data_container.cache import CHECKSUMS, fetch
 from data_container.errors import InputError
 from data_container.formats import camra, events, movielens, netflix, tabular
 from data_container.formats.draft import Draft
@@ -135,7 +134,7 @@ def _resolve(data: Any, reading: Reading, download: bool) -> Log:
 
 def _sample_size(data: str) -> int:
     match = re.fullmatch(r"sample:(\d{1,12}(?:\.\d{1,6})?)([km]?)", data.lower())
-    size = int(Decimal(match[1]) * {"": 1, "k": 10**3, "m": 10**6}[match[2]]) if match else 0
+    size = round(float(match[1]) * {"": 1, "k": 10**3, "m": 10**6}[match[2]]) if match else 0
     if data != "sample" and not synthetic.MIN_SIZE <= size <= synthetic.MAX_SIZE:
         raise InputError(
             f"{data!r} needs a size from {synthetic.MIN_SIZE:,} to {synthetic.MAX_SIZE:,} "
@@ -171,8 +170,7 @@ def _read(path: File, draft: Draft) -> Log:
 
 def _find_ratings(top: File) -> File:
     """The one ratings file nearest to the top, or else a zip's only file."""
-    folders = [top]
-    files: list[File] = []
+    folders, files = [top], list[File]()
     for _ in range(_FOLDER_DEPTH):
         level = [child for folder in folders for child in children(folder)]
         files += [child for child in level if child.is_file()]

@@ -154,14 +154,10 @@ def _item_properties(items: _Items) -> list[dict[str, object]]:
 
 def _user_properties(random: RandomState, users: _Users) -> list[dict[str, object]]:
     count = len(users.taste)
-    people = zip(
-        (18 + 5 * users.taste + random.randint(25, size=count)).tolist(),
-        random.choice(["F", "M"], count).tolist(),
-        random.choice(_OCCUPATIONS, count).tolist(),
-        random.randint(100, size=count).tolist(),
-        strict=True,
-    )
-    return [
-        {"age": age, "gender": gender, "occupation": occupation, "zip": f"{area:05}"}
-        for age, gender, occupation, area in people
-    ]
+    people = {
+        "age": 18 + 5 * users.taste + random.randint(25, size=count),
+        "gender": random.choice(["F", "M"], count),
+        "occupation": random.choice(_OCCUPATIONS, count),
+        "zip": [f"{area:05}" for area in random.randint(100, size=count)],
+    }
+    return list(pa.table(people).to_pylist())

@@ -5,14 +5,7 @@ item, so the order of the rows does not matter, and a household's ratings of an 
 with its members'. All requests stand in one step after it, so every list is asked before any
 `predict` names a test item.
 
-In ConsRec's CAMRa2011, 272 households have two people, 14 three and 4 four. All 113,334 users'
-training ratings stand in the group training file too. Of its 143,618 rows, 116,182 equal a member's
-rating in training or test, and 25,033 of its 113,914 pairs have several differing ratings. 594 of
-its rows name a group's test pair. It holds 1,644 users' test rows with the very rating, though the
-users' own training file holds none of their test pairs.
-
-The negatives are not all unrated: 7,680 of the 145,000 stand in their household's training. 115
-lists hold one of its test items, and in 24 that is the row's own, which is offered once.
+The negatives are not all unrated. A test item that stands among its own negatives is offered once.
 """
 
 from collections import Counter
@@ -21,7 +14,6 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec import structs
 
 from data_container.errors import InputError
 from data_container.formats.draft import Draft
@@ -47,7 +39,7 @@ def read(path: File, draft: Draft) -> None:
     draft.reading.allow_only(path, "encoding", "order", "order_seed")
     if draft.reading.order == "file":
         raise InputError(f"The rows of {path} are in no order of time. Leave out --order file.")
-    draft.reading = structs.replace(draft.reading, order="shuffle")
+    draft.assume(order="shuffle")
     draft.facts.scale, draft.bad_rows = SCALE, BadRows()
     folder = _Folder(path, draft)
     groups = folder.table(_MEMBERS, {"id": validation.ids, "members": _members}, _LISTS)

@@ -8,7 +8,7 @@ from data_container.formats import events, parquet
 from data_container.formats.idomaar import writer as idomaar
 from data_container.load import load
 from data_container.log.log import Log
-from data_container.support.atomic import replacing
+from data_container.support.files import replacing
 from data_container.tables.sources import PARQUET
 
 _WRITERS: dict[str, Callable[[Log, Path], None]] = {

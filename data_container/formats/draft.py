@@ -1,13 +1,12 @@
 """The steps that every format shares, from its checked rows to a log."""
 
 from dataclasses import dataclass, field, replace
-from itertools import compress
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from data_container.errors import InputError
 from data_container.log.build import build_log
@@ -49,9 +48,9 @@ class Metadata(Struct, omit_defaults=True):
 
     @classmethod
     def of(cls, log: Log) -> Self:
-        usual = log.scale or (log.feedback[1:].all() and not log.is_rating.any())
-        kinds = set() if usual else set(compress(log.kinds, log.feedback))
-        return cls(log.scale, log.synthetic, log.cut, tuple(sorted(kinds)))
+        usual = log.feedback[1:].all() and not log.is_rating.any()
+        kinds = None if usual else log.relevant_kinds
+        return cls(log.scale, log.synthetic, log.cut, tuple(kinds or ()))
 
 
 @dataclass
@@ -73,6 +72,10 @@ class Draft:
     def scale(self) -> Scale:
         """The scale that ratings must be on, as far as it is known."""
         return self.reading.scale or self.facts.scale or ANY_SCALE
+
+    def assume(self, **options: Any) -> None:
+        """Go on as if these reading options had been given."""
+        self.reading = structs.replace(self.reading, **options)
 
     def read_columns(
         self,
@@ -132,11 +135,19 @@ class Draft:
         draw = mix(seed, _hashes(rows["user"]), _hashes(rows["item"]))
         return np.unique(draw, return_inverse=True)[1] * _STEP_MS
 
+    def has_only_ones(self) -> bool:
+        """Whether the data is a log of clicks that are written as ratings of 1."""
+        ratings, *others = map(self.tables.get, ("ratings", "interactions", "questions"))
+        return bool(ratings and not any(others) and pc.all(pc.equal(ratings["value"], 1)).as_py())
+
     def build(self) -> Log:
         """Add the side tables, and make the log. Without a scale, it has the ratings' range."""
         reading, facts = self.reading, self.facts
         self.tables |= read_side_tables(reading, self.tables.values(), self.bad_rows)
         scale, kinds = reading.scale or facts.scale, reading.relevant_kind or facts.relevant_kinds
+        if not scale and "rating" not in kinds and self.has_only_ones():
+            self.add(self.tables.pop("ratings").drop_columns("value"))
+            self.notes["rating column"] = "all ones, so the data is read as unrated"
         log = build_log(self.name, cut=facts.cut, synthetic=facts.synthetic, **self.tables)
         if self.tables.get("ratings") and (scale or not kinds):
             log = log.on_scale(scale)

@@ -6,7 +6,7 @@ as 10M. With neither `users.dat` nor `tags.dat`, its scale is 1 to 5 if every ra
 1M, a user's age is the start of an age band.
 
 The side files of 100K and 1M are Latin-1, unless they have a byte-order mark. All else is UTF-8,
-and `--encoding` replaces both. `links.csv`, the tag genome and `u.info` are not read.
+and `--encoding` replaces both. `links.csv`, the tag genome, `u.genre` and `u.info` are not read.
 """
 
 import re
@@ -17,7 +17,6 @@ from itertools import compress
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from data_container.errors import InputError
 from data_container.formats.draft import Draft
 from data_container.tables import validation
 from data_container.tables.column_roles import listed
@@ -90,8 +89,7 @@ class _Files:
     def read_100k(self) -> None:
         self._ratings("MovieLens 100K", _CSV, WHOLE_STARS)
         texts = dict.fromkeys(("title", "release date", "video date", "URL"), text)
-        genres = partial(_flagged_genres, self._genres_100k())
-        movie: Converters = {"item": self._pair["item"], **texts, "genres": genres}
+        movie: Converters = {"item": self._pair["item"], **texts, "genres": _flagged_genres}
         self._side("items", "u.item", movie, replace(_PIPED, free_text=5), _LATIN_1)
         person = {"user": self._pair["user"], "age": _AGE, "gender": text, "occupation": text}
         self._side("users", "u.user", {**person, "zip": text}, _PIPED, _LATIN_1)
@@ -101,12 +99,7 @@ class _Files:
         is_1m = not has_imdb_ids and self._beside("users.dat")
         encoding = _LATIN_1 if is_1m else None
         if has_imdb_ids:
-            values = self._ratings("MovieTweetings", _COLONED, TWEETED)
-            if not self._draft.reading.scale and pc.max(values).as_py() in range(6):
-                raise InputError(
-                    f"{self._file} has MovieTweetings's ids, but no rating above 5. "
-                    "Give --scale MIN,MAX."
-                )
+            self._ratings("MovieTweetings", _COLONED, TWEETED)
         else:
             scale = WHOLE_STARS if is_1m else HALF_STARS
             values = self._ratings("MovieLens 1M or 10M", _COLONED, scale).unique().to_pylist()
@@ -126,11 +119,13 @@ class _Files:
         draft = self._draft
         draft.notes["format"], draft.facts.scale = form, scale
         value = partial(validation.ratings, scale=draft.scale)
-        # In a file that someone else wrote, small numbers need not be seconds.
+        # In a file that someone else wrote, small numbers need not be seconds, nor ones ratings.
         is_published = self._header in ([], _PUBLISHED_HEADER)
         time = self._time if is_published else replace(self._time, usual_unit=None)
         columns: dict[str, Convert] = {**self._pair, "value": value, "time": time}
         draft.add(ratings := draft.read_columns(self._file, columns, dialect))
+        if not is_published and draft.has_only_ones():
+            draft.facts.scale = None
         return ratings["value"]
 
     def _beside(self, name: str) -> File | None:
@@ -144,15 +139,6 @@ class _Files:
             self._draft.tables[table] = self._draft.read_columns(
                 file, columns, form, encoding, _described
             )
-
-    def _genres_100k(self) -> tuple[str, ...]:
-        if not (self._beside("u.item") and (file := self._beside("u.genre"))):
-            return GENRES_100K
-        columns = {"genre": text, "number": validation.whole_numbers}
-        table = self._draft.read_columns(file, columns, _PIPED, _LATIN_1).sort_by("number")
-        if table["number"].to_pylist() != list(range(len(GENRES_100K))):
-            raise InputError(f"{file} should number 19 genres from 0 to 18. Copy it again.")
-        return tuple(table["genre"].to_pylist())
 
 
 def _described(rows: pa.Table) -> pa.Table:
@@ -171,11 +157,11 @@ def _listed_genres(texts: pa.Array) -> pa.Array:
     return pa.array(genres, pa.list_(pa.string()))
 
 
-def _flagged_genres(genres: tuple[str, ...], texts: pa.Array) -> pa.Array:
+def _flagged_genres(texts: pa.Array) -> pa.Array:
     are_flags = validation.matching(texts, r"^[01]( *\| *[01]){18}[ |]*$")
     validation.require(are_flags, texts, "{} is not 19 genre flags, each 0 or 1. Correct the line.")
     flags = (map(int, re.findall("[01]", each)) for each in texts.to_pylist())
-    return pa.array([list(compress(genres, each)) for each in flags], pa.list_(pa.string()))
+    return pa.array([list(compress(GENRES_100K, each)) for each in flags], pa.list_(pa.string()))
 
 
 def _jobs(texts: pa.Array) -> pa.Array:

@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from msgspec import structs
-
 from data_container.formats.draft import Draft
 from data_container.formats.tabular import read_source
 from data_container.options import SIDE_TABLES
@@ -14,8 +12,8 @@ from data_container.tables.text.delimited import Delimited, Dialect
 
 _SCALE = (1.0, 5.0)
 _COLUMNS = {"user": "1", "rating": "2", "time": "3"}
-_START = re.compile(rb"\W*\d+: *[\r\n]+\d+ *,")
-_FILM = re.compile(rb"(?m)^ *(\d+): *\r?$")
+_START = re.compile(rb"\W*(\d+:[ ,]*[\r\n]+)+\d+ *,")
+_FILM = re.compile(rb"(?m)^ *(\w*):[ ,]*\r?$")
 _PUBLISHED_NAME = re.compile(r"(mv|combined_data)_\d+\.txt")
 
 
@@ -27,7 +25,7 @@ def read(path: File, draft: Draft) -> None:
     reading = draft.reading
     used = ["columns"] * (reading.columns.items() <= _COLUMNS.items())
     reading.allow_only(path, "encoding", "time_format", "skip_bad_rows", *SIDE_TABLES, *used)
-    draft.reading = structs.replace(reading, scale=reading.scale or _SCALE, columns={})
+    draft.assume(scale=reading.scale or _SCALE, columns={})
     read_source(_Films(_files(path) if path.is_dir() else [path], reading.encoding), draft)
 
 

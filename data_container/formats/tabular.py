@@ -8,11 +8,10 @@ click flag gives the kinds `click` and `impression`.
 from collections.abc import Mapping
 from functools import partial
 
-import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from data_container.formats import book_crossing, movielens, parquet
+from data_container.formats import known_sets, movielens, parquet
 from data_container.formats.draft import Draft
 from data_container.options import Reading
 from data_container.support.arrays import whole
@@ -29,7 +28,7 @@ _RATING_KIND = r"(?i)(^|[^a-z])(rat(e|ed|ings?)|review|stars?)($|[^a-z])"
 
 
 def read(file: File, draft: Draft) -> None:
-    book_crossing.settle_encoding(file, draft)
+    known_sets.settle_encoding(file, draft)
     reading = draft.reading
     names = [each for each in reading.columns.values() if each]
     numbered = bool(names) and all(each.isdecimal() for each in names)
@@ -44,7 +43,7 @@ def read(file: File, draft: Draft) -> None:
             return
         first = source.top.rows[0]
         if numbered:
-            source.headings = [str(n + 1) for n in range(len(first))]
+            source.headings = [str(n + 1) for n in range(len(source.headings))]
             used = [int(each) - 1 for each in names]
             shown = column_roles.headings_among(source.top.rows, used)
             if shown and not source.top.has_header:
@@ -62,7 +61,7 @@ def read(file: File, draft: Draft) -> None:
 
 
 def read_source(source: TableSource, draft: Draft) -> None:
-    book_crossing.settle_order(source, draft)
+    unrated = known_sets.settle(source, draft)
     reading = draft.reading
     is_own = isinstance(source, Parquet) and parquet.read_metadata(source, draft)
     has_groups = any(("groups" in draft.tables, reading.group_table, reading.columns.get("group")))
@@ -70,7 +69,8 @@ def read_source(source: TableSource, draft: Draft) -> None:
     headings = {role: source.headings[at] for role, at in places.items()}
     draft.notes = _how_read(source, headings, reading) | draft.notes
     ratings: Convert = partial(validation.ratings, scale=draft.scale)
-    ratings = validation.optional(ratings) if "kind" in places else ratings
+    unrated += ["", *validation.MISSING] if "kind" in places else []
+    ratings = validation.optional(ratings, unrated) if unrated else ratings
     by_kind = "kind" in places and "rating" not in reading.columns
     by_kind &= plain_heading(headings.get("rating", "")) == EVENT_VALUE
     exact = reading.exact_ids or is_own
@@ -91,18 +91,13 @@ def read_source(source: TableSource, draft: Draft) -> None:
     rows = draft.bad_rows.good_rows(source.parts(columns, converters, finish))
     if not rows.num_rows:
         raise source.error("there are no rows below the header.")
-    is_rated = reading.scale or is_own or "rating" in reading.relevant_kind
-    are_ones = "value" in columns and pc.all(pc.equal(rows["value"], 1), skip_nulls=False).as_py()
-    if are_ones and not is_rated:
-        rows = rows.drop_columns("value")
-        draft.notes["rating column"] = "all ones, so the data is read as unrated"
     # A side table's id has the heading that it has here, unless that is one of the usual nouns.
     keys = {
         role: each
         for role, each in headings.items()
         if plain_heading(each) in column_roles.CODES or plain_heading(each) not in USUAL[role]
     }
-    draft.reading = msgspec.structs.replace(reading, columns=keys | reading.columns)
+    draft.assume(columns=keys | reading.columns)
     draft.add(rows)
 
 
@@ -119,11 +114,6 @@ def _places(source: TableSource, reading: Reading, extra: list[str]) -> dict[str
         raise source.error(
             "the data has times, so leave --order out, or add --columns time= to ignore them."
         )
-    if "time" not in places and not reading.order:
-        raise source.error(
-            f"there is no column for the time among {listed(source.headings)}. Name it with "
-            "--columns time=NAME. If the data has no times, give --order file or --order shuffle."
-        )
     return places
 
 
@@ -138,8 +128,7 @@ def _how_read(source: TableSource, headings: Mapping[str, str], reading: Reading
             f"rows whose {headings['kind']!r} is 0 are of the kind 'impression', and the others "
             "'click'. Only clicks are the truth, unless --relevant-kind says otherwise"
         )
-        return read_as
-    if "rating" in reading.columns:
+    if "rating" in reading.columns or "clicks" in read_as:
         return read_as
     rating = headings.get("rating", "")
     if not rating and unused:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -130,16 +130,10 @@ class Log:
         return user.astype(np.int64) * len(self.items) + item
 
     def take(self, rows: Ints | Mask | slice) -> Self:
-        detail = self.detail[rows]
-        return replace(
-            self,
-            time=self.time[rows],
-            user=self.user[rows],
-            item=self.item[rows],
-            value=self.value[rows],
-            # Zeros that are never written take no memory.
-            detail=detail if detail.any() else np.zeros(len(detail), detail.dtype),
-        )
+        columns = {name: getattr(self, name)[rows] for name in ("time", "user", "item", "value")}
+        if not (detail := self.detail[rows]).any():
+            detail = np.zeros(len(detail), detail.dtype)  # Never written, they take no memory.
+        return replace(self, detail=detail, **columns)
 
     def members_of(self, subjects: Ints) -> pa.Array:
         """The codes of each subject's members. A user is a group of one."""
@@ -186,14 +180,9 @@ class Log:
         """Sort by time, and within one time by a seeded hash that ignores the rating's value."""
         hashes_of = self._row_hasher(derive_seed(seed, "order"))
         order, time = by_time_and_hash(self.time, hashes_of, self.value)
-        return replace(
-            self,
-            time=time,
-            user=gathered(self.user, order),
-            item=gathered(self.item, order),
-            value=gathered(self.value, order),
-            detail=gathered(self.detail, order) if len(self.details) > 1 else self.detail,
-        )
+        names = ["user", "item", "value"] + (["detail"] if len(self.details) > 1 else [])
+        columns: dict[str, Any] = {name: gathered(getattr(self, name), order) for name in names}
+        return replace(self, time=time, **columns)
 
     def fingerprint(self) -> str:
         """A digest of the content, whatever the order of the rows or the format of the file."""

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 _MAX_THREADS = 8
 _FEWEST_ROWS_FOR_THREADS = 1 << 19
 _SLICE_ROWS = 1 << 16
+_VALUES_PER_BATCH = 1 << 18
 
 
 def side_by_side(work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
@@ -46,17 +47,9 @@ def in_slices(length: int, work: Callable[[slice], Result]) -> list[Result]:
 
 def concatenated(parts: Sequence[pa.Array], dtype: npt.DTypeLike) -> npt.NDArray[Any]:
     """Arrays of numbers, plain or as dictionaries, joined side by side."""
-    offsets = offsets_of(np.array([len(part) for part in parts], np.int64))
-    joined = np.empty(offsets[-1], dtype)
-
-    def fill(number: int) -> None:
-        part, target = parts[number], joined[offsets[number] : offsets[number + 1]]
-        if pa.types.is_dictionary(part.type):
-            np.asarray(part.dictionary, dtype).take(part.indices, out=target, mode="wrap")
-        else:
-            target[:] = part
-
-    _each(fill, range(len(parts)), len(joined))
+    joined = np.empty(sum(map(len, parts)), dtype)
+    targets = np.split(joined, np.cumsum([len(part) for part in parts], dtype=int))
+    _each(lambda number: np.copyto(targets[number], parts[number]), range(len(parts)), len(joined))
     return joined
 
 
@@ -137,3 +130,13 @@ def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
         return column
     # Combining copies even a lone chunk.
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def batches_of(table: pa.Table) -> list[slice]:
+    """Split a table with lists into one or more runs of rows that hold about as many values."""
+    values = np.ones(table.num_rows, np.int64)
+    for column in table.columns:
+        if pa.types.is_list(column.type):
+            values += concatenated([unpack(chunk)[0] for chunk in column.chunks], np.int64)
+    starts = np.flatnonzero(np.diff(np.cumsum(values) // _VALUES_PER_BATCH)) + 1
+    return [slice(*ends) for ends in pairwise([0, *starts.tolist(), table.num_rows])]

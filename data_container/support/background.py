@@ -16,10 +16,7 @@ _intervals_before: list[float] = []
 
 def in_background(work: Callable[..., Result], *arguments: object) -> Future[Result]:
     """Begins work on a thread of its own, which ends with it."""
-    pool = ThreadPoolExecutor(1)
-    future = pool.submit(work, *arguments)
-    pool.shutdown(wait=False)
-    return future
+    return ThreadPoolExecutor(1).submit(work, *arguments)
 
 
 @contextlib.contextmanager

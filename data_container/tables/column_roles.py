@@ -1,7 +1,7 @@
 """Which of a table's columns holds what."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import pyarrow as pa
 
@@ -9,7 +9,7 @@ from data_container.options import Reading
 from data_container.tables.rows import TableSource
 from data_container.tables.text.header import plain_heading, without_type
 from data_container.tables.text.quoting import NUMBER
-from data_container.tables.timestamps import DAY_AND_MONTH, TimeParser, orders_shown
+from data_container.tables.timestamps import DAY_AND_MONTH, TimeParser, order_shown
 from data_container.tables.validation import MISSING, BadValue, excerpt, text
 
 
@@ -51,6 +51,9 @@ _OTHER_NUMBER = (
     r"|tab|page|position|index|unnamed|day|month|year|hour|hourmin|votes)\b|time"
 )
 _CLICK = r"^((is|has|was) ?)?click(ed)?$"
+_NO_TIMES = " If the data has no times, give --order file or --order shuffle."
+_DIGIT = re.compile(r"\d").search
+_ONE = {"1", "1.0"}
 _FLAG = r"\b(is|has|click|like|follow|forward|search|view)\b"
 
 
@@ -75,6 +78,7 @@ def one_of(role: str, places: Sequence[int], source: TableSource, name: str | No
         twins = listed([source.headings[place] for place in places])
         raise source.error(f"two columns could be the {role} ({twins}). {remedy}")
     if not places:
+        remedy += _NO_TIMES if role == "time" else ""
         wanted = f"called {excerpt(name)}" if name else f"for the {role}"
         raise source.error(f"there is no column {wanted} among {listed(source.headings)}. {remedy}")
     return places[0]
@@ -92,11 +96,11 @@ def find_roles(source: TableSource, reading: Reading, extra: Sequence[str]) -> d
             if role == "time":
                 places[role] = _time(free, places[role], source, reading)
             places[role] = places[role] or _by_rule(role, free, places, source)
-    needed = ("item",) if places.get("group") else ("user", "item")
+    needed = {"user": not places.get("group"), "item": True, "time": not reading.order}
     found = {
         role: one_of(role, each, source, given.get(role))
         for role, each in places.items()
-        if each or role in needed or given.get(role)
+        if each or needed.get(role) or given.get(role)
     }
     if len(set(found.values())) < len(found):
         raise source.error("--columns gives one column two roles. Give each role its own.")
@@ -124,7 +128,8 @@ def _by_rule(
         return _named(free, rf"^{_PERSON}( ?id)?$|\buser ?(id|name|key)$") or sessions
     if role == "item":
         # The remaining id, unless that is the id of a row or its context.
-        return ids or [n for n in _named(free, "^id$") if len(set(s := source.sample(n))) < len(s)]
+        bare = [n for n in _named(free, "^id$") if len(set(s := source.sample(n))) < len(s)]
+        return ids or bare or _named(free, "^(artist|song|video)$")
     if role == "rating":
         return ([] if places["kind"] else _named(free, _RATING)) or _named(free, "^event ?value$")
     # Without kinds or ratings, a click flag tells clicks from items that were only shown.
@@ -164,23 +169,29 @@ def _holds_times(values: list[str], parser: TimeParser) -> bool:
         return bad.skippable and bool(bad.rows.mean() < 0.5)
 
 
+def _texts(source: TableSource, place: int) -> Iterator[pa.ChunkedArray]:
+    """Read a whole column, part by part."""
+    parts = source.parts({"text": place}, {"text": text}, lambda rows: rows)
+    return (part.table["text"].cast(pa.string()) for part in parts)
+
+
 def time_parser(source: TableSource, place: int, reading: Reading) -> TimeParser:
     """Make the parser of a column, which is searched for the order of dates like 01/02/2023."""
-    if not reading.time_format and any(map(DAY_AND_MONTH.match, source.sample(place))):
-        for part in source.parts({"time": place}, {"time": text}, lambda rows: rows):
-            if orders := orders_shown(part.table["time"].cast(pa.string())):
-                return TimeParser(reading.time_unit, order=min(orders))
-    return TimeParser(reading.time_unit, reading.time_format)
+    is_open = not reading.time_format and any(map(DAY_AND_MONTH.match, source.sample(place)))
+    orders = filter(None, map(order_shown, _texts(source, place) if is_open else ()))
+    return TimeParser(reading.time_unit, reading.time_format, order=next(orders, None))
 
 
 def may_be_rating(source: TableSource, place: int) -> bool:
-    """Whether a column holds small numbers, and its heading does not say what else they are."""
+    """Whether a column holds small numbers, not all 1, that its heading does not explain."""
     words = dict(enumerate(map(_words, source.headings)))
     # One flag may be all the feedback that there is. Among several, none is the rating.
     flags = _named(words, _FLAG)
     if re.search(f"^$|{_ID}|{_OTHER_NUMBER}", words[place]) or (place in flags and flags[1:]):
         return False
     values = [each for each in source.sample(place) if each and each not in MISSING]
+    if set(values) & _ONE and all(set(c.unique().tolist()) <= _ONE for c in _texts(source, place)):
+        return False
     small = [each for each in values if re.fullmatch(r"[+-]?(100|\d\d?)([.,]\d+)?", each)]
     return 2 * len(small) >= len(values)
 
@@ -198,19 +209,20 @@ def headings_among(rows: Sequence[list[str]], used: Sequence[int]) -> list[str]:
     """The cells that show that a first row is a header: usual names, and words above numbers."""
     first, *below = rows
     has_numbers = any(map(NUMBER.fullmatch, first))
-    if len(first) > 2 and first == list(map(str, range(len(first)))):
+    if len(first) > 2 and list(filter(None, first)) == list(map(str, range(sum(map(bool, first))))):
         return first  # As pandas heads columns that have no names.
 
     def is_heading(place: int, cell: str) -> bool:
         column = [row[place] for row in below if len(row) > place and row[place] not in MISSING]
-        if not cell[:1].isalpha() or cell in MISSING or cell in column:
+        if not cell.lstrip("_#")[:1].isalpha() or cell in MISSING or cell in column:
             return False
         if any(plain_heading(cell) in names for names in USUAL.values()):
             return place in used or not has_numbers
+        is_word = place in used and len(column) > 1 and not _DIGIT(cell)
         if column and all(map(NUMBER.fullmatch, column)):
-            return not has_numbers or (place in used and len(column) > 1)
+            return is_word or not has_numbers
         is_name = re.search(rf"^(\D+ )?(id|name)$|^(title|{_PERSON})$", _words(cell))
-        return bool(is_name) and not has_numbers
+        return not has_numbers and bool(is_name or (is_word and all(map(_DIGIT, column))))
 
     return [cell for place, cell in enumerate(first) if is_heading(place, cell)]
 

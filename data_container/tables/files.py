@@ -34,7 +34,6 @@ MAX_UNPACKED = 4_000_000_000
 MAX_MEMBERS = 5_000
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, UnicodeDecodeError)
-_ENCRYPTED = 1
 _FIRST_BYTES = 16_000
 _FITS_IN_CACHE = 1 << 17
 _ONE_LINE = bytes.maketrans(b"\r\n", b"  ")
@@ -96,10 +95,10 @@ def damaged(file: object, form: str, error: Exception) -> InputError:
 
 
 def pieces(file: File, size: int = BLOCK_BYTES) -> Iterator[bytes]:
-    """Read a file's bytes, unpacked."""
+    """Read a file's bytes, unpacked. A plain file's pieces end with a line, which spares a copy."""
     with file.open("rb") as stream:
         if not is_packed(file):
-            yield from iter(lambda: _read(stream, size), b"")
+            yield from iter(lambda: stream.read(size) + stream.readline(MAX_LINE), b"")
             return
         try:
             with _UNPACKERS[file.suffix.lower()](stream) as plain:
@@ -117,16 +116,6 @@ def pieces(file: File, size: int = BLOCK_BYTES) -> Iterator[bytes]:
 def first_bytes(path: File) -> bytes:
     """The start of a file, by which a format knows it. A folder has none."""
     return b"" if path.is_dir() else next(pieces(path, _FIRST_BYTES), b"")[:_FIRST_BYTES]
-
-
-def _read(stream: IO[bytes], size: int) -> bytes:
-    """Read on to the end of a line, in a plain file, which spares `blocks` a copy."""
-    if isinstance(stream, io.BufferedReader) and stream.seekable():
-        start = stream.tell()
-        stream.seek(start + size)
-        size += len(stream.readline(MAX_LINE))
-        stream.seek(start)
-    return stream.read(size)
 
 
 def _as_utf_8(file: File, encoding: str | None, size: int) -> Iterator[bytes]:
@@ -231,12 +220,10 @@ def open_zip(path: Path) -> Iterator[zipfile.Path]:
                     f"{path} holds more than the limit of {MAX_UNPACKED:,} bytes or "
                     f"{MAX_MEMBERS:,} files. If you trust it, unpack it and name the folder."
                 )
-            if any(each.flag_bits & _ENCRYPTED for each in members):
-                raise InputError(f"{path} needs a password. Unpack it and name the folder.")
             yield zipfile.Path(archive)
     except _DAMAGE as error:
         raise damaged(path, "a zip", error) from None
-    except NotImplementedError as error:
+    except RuntimeError as error:  # A password, or an unknown way of packing.
         raise InputError(f"{path} cannot be read as it is ({error}). Unpack it first.") from None
 
 

@@ -72,7 +72,9 @@ def _from_objects(block: Block, keys: Mapping[str, str], converters: Converters)
     def decode(line: bytes) -> dict[str, Any]:
         row = _decode(line)
         if key := next((key for key in single if isinstance(row.get(key), dict | list)), None):
-            raise ValueError(f"{validation.excerpt(key)} holds several values")
+            raise ValueError(
+                f"{validation.excerpt(key)} holds several values; write an object for each row"
+            )
         return row
 
     lines, rows, faults = decoded_lines(block, decode)

@@ -25,11 +25,9 @@ BATCH_ROWS = 1 << 19
 
 
 def open_table(file: File, encoding: str | None, fit: Fit) -> TableSource:
-    if files.plain_name(file).suffix in PARQUET:
+    if (suffix := files.plain_name(file).suffix) in PARQUET:
         return Parquet(file)
-    if files.plain_name(file).suffix in JSON:
-        return JsonRows(file, encoding)
-    return Delimited(file, encoding, fit)
+    return JsonRows(file, encoding) if suffix in JSON else Delimited(file, encoding, fit)
 
 
 class _Columns(TableSource):

@@ -34,28 +34,30 @@ _ARROW_CODES = {f"%{code}" for code in "YmdbBaAHIpMS"}
 _EMPTY = "the time is empty. Fill it in or remove the row."
 _NO_SUCH_DATE = "there is no such date as {}. Correct it."
 _TWO_READINGS = (
-    "the date {} has several readings. "
-    "Say whether the day or the month is first, as in --time-format %d/%m/%Y or %m/%d/%Y."
+    "the date {} has several readings. Say whether the day or the month is first, as in "
+    "--time-format %d/%m/%Y or %m/%d/%Y, with %y for a year of two digits."
 )
 _NUMBER = r"^-?\d+([.,]\d+)?$"
 _COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([0-2]\d([0-5]\d){0,2})?$"
 _ORDERS = {
-    ("%d", "%m"): r"^\D*(1[3-9]|[23]\d)\D+\d\d?\D+\d{4}",
-    ("%m", "%d"): r"^\D*\d\d?\D+(1[3-9]|[23]\d)\D+\d{4}",
+    ("%d", "%m"): r"^\D*(1[3-9]|[23]\d)\D+\d\d?(\D+\d{4}|[/.-]\d\d)",
+    ("%m", "%d"): r"^\D*\d\d?\D+(1[3-9]|[23]\d)(\D+\d{4}|[/-]\d\d)",
 }
 _WORDS = {"%b": month_abbr[1:], "%B": month_name[1:], "%a": day_abbr[:], "%A": day_name[:]}
 _CODES = {
-    r"\d\d?(?=:\d\d[\d:.]* ?[ap]m)": "%I",
-    r"(?<![\d:+])\d\d?(?=:\d\d)": "%H",
+    r"^(19|20)\d{6}(?=$|\D|\d{6}$)": "%Y%m%d",
+    r"(?:(?<=%d)|(?<=%d[T _-]))\d{6}": "%H%M%S",
+    r"(?<![\d.:])\d\d?(?=(:\d\d[\d:.]*)? ?[ap]m)": "%I",
+    r"(?:(?<![\d:+])|(?<=\d{4}:))\d\d?(?=:\d\d)": "%H",
     r"(?<=%[HI]:)\d\d": "%M",
     r"(?<=%M:)\d\d": "%S",
-    r"(?<=%S\.)\d+": "%f",
-    r"(?:(?<=%[MSf])|(?<= ))[+-]\d\d(:?\d\d)?": "%z",
+    r"(?<=%S[.,])\d+": "%f",
+    r"(?:(?<=%[MSf])|(?<= )|(?<=GMT|UTC))[+-]\d\d(:?\d\d)?": "%z",
     r"(?<![a-z]{2})[ap]m\b": "%p",
     **{rf"(?<![a-z])({'|'.join(names)})(?![a-z])": code for code, names in _WORDS.items()},
     r"(?<![a-z])sep(?=t\b)": "%b",
     r"\d{4}": "%Y",
-    r"(?<=\d-%b-)\d\d\b": "%y",
+    r"(?:(?<=\d[ -]%b[ -])|(?<=\d%b)|(?<=\d, ))\d\d\b": "%y",
 }
 """What to replace in a date, in this order, to get its format but for day and month numbers."""
 
@@ -115,7 +117,11 @@ class TimeParser:
         step = len(numbers) // _SAMPLE + 1
         some = written[::step].cast(pa.string())
         if not self.unit and matching(some, _COMPACT).mean() > 0.5:
-            return _compact_dates(written.cast(pa.string()), len(some[0].as_py()))
+            if len(first := some[0].as_py()) not in (10, 12):
+                return _dates(None, written.cast(pa.string())).to_numpy()
+            problem = f"the time {excerpt(first)} could be a date or a Unix time."
+            remedy = "Give --time-format, such as %Y%m%d%H, or --time-unit."
+            raise BadValue.throughout(written, f"{problem} {remedy}")
         unit = self.unit or self._shown_unit(numbers[::step], written)
         if unit == "spreadsheet":
             times = np.rint(np.nan_to_num(numbers.clip(0, 10**6)) * float(_DAY_MS))
@@ -139,7 +145,7 @@ class TimeParser:
             if _EARLIEST_S <= middle / per_second < END_OF_TIME / 1000:
                 return unit
         problem = "does not show its unit. Give --time-unit s, ms, us or ns."
-        if SPREADSHEET_DAYS[0] <= numbers.min() and numbers.max() < SPREADSHEET_DAYS[1]:
+        if SPREADSHEET_DAYS[0] <= middle < SPREADSHEET_DAYS[1]:
             problem = "looks like a spreadsheet's day number. If so, give --time-unit spreadsheet."
         elif self.usual_unit and middle % 1 == 0:
             return self.usual_unit
@@ -159,27 +165,16 @@ def _milliseconds(times: pa.Array) -> Any:
     return whole.fill_null(_UNREAD).to_numpy(zero_copy_only=False, writable=True)
 
 
-def _compact_dates(texts: pa.Array, digits: int) -> Any:
-    """Read dates such as 20240201. With 10 or 12 digits, they are likely Unix times as well."""
-    if digits in (10, 12):
-        problem = f"the time {excerpt(texts[0].as_py())} could be a date or a Unix time."
-        remedy = "Give --time-format, such as %Y%m%d%H, or --time-unit."
-        raise BadValue.throughout(texts, f"{problem} {remedy}")
-    times = _formatted(texts, "%Y%m%d%H%M%S" if digits == 14 else "%Y%m%d")
-    require(times != _UNREAD, texts, _NO_SUCH_DATE)
-    return times
+def order_shown(dates: pa.Array) -> tuple[str, str] | None:
+    """Find the order of day and month that a date with a number above 12 has."""
+    return next((order for order, rule in _ORDERS.items() if matching(dates, rule).any()), None)
 
 
-def orders_shown(dates: pa.Array) -> set[tuple[str, str]]:
-    """Find the orders of day and month that dates with a number above 12 have."""
-    return {order for order, pattern in _ORDERS.items() if matching(dates, pattern).any()}
-
-
-def _dates(known_order: tuple[str, str] | None, texts: pa.Array) -> pa.Array:
+def _dates(order: tuple[str, str] | None, texts: pa.Array) -> pa.Array:
     """Read dates whose format their look shows. A column may have several, as with 1st and 2nd."""
     times = np.full(len(texts), _UNREAD)
-    orders = orders_shown(texts) | ({known_order} if known_order else set())
-    order = orders.pop() if len(orders) == 1 else None
+    if not order and not texts[0].as_py()[:4].isdecimal():
+        order = order_shown(texts)
     tried: set[str | None] = {None}
     while len(rows := np.flatnonzero(times == _UNREAD)) and len(tried) < _SAMPLE:
         unread = texts.take(rows) if len(rows) < len(texts) else texts
@@ -190,7 +185,9 @@ def _dates(known_order: tuple[str, str] | None, texts: pa.Array) -> pa.Array:
         times[rows] = _formatted(unread, found)
     is_read = times != _UNREAD
     first = "" if is_read.all() else texts[is_read.argmin()].as_py()
-    if not order and DAY_AND_MONTH.match(first):
+    if order and matching(texts.filter(~is_read), _ORDERS[order[::-1]]).any():
+        require(is_read, texts, _TWO_READINGS, skippable=False)
+    if DAY_AND_MONTH.match(first) and not (order and re.search(r"\d{4}", first)):
         require(is_read, texts, _TWO_READINGS, skippable=is_read.mean() >= 0.5)
     remedy = "Write it as 881250949 or 1997-12-04T15:55:49Z, or give --time-format."
     unclear = f"the time {{}} is neither a Unix time nor a clear date. {remedy}"
@@ -204,12 +201,16 @@ def _format_of(date: str, order: tuple[str, str] | None) -> str | None:
         return None
     for pattern, code in _CODES.items():
         date = re.sub(pattern, code, date, count=1, flags=re.IGNORECASE)
+    if order == ("%m", "%d") and "%y" not in date.lower():
+        # 11/14/23 has one reading, but 14/11/23 could start with its year.
+        date = re.sub(r"^(\d+[/-]\d+[/-])\d\d\b", r"\1%y", date)
     codes = ["%d"] if "%b" in date.lower() else ["%m", "%d"] if date.startswith("%Y") else order
+    codes = [] if "%d" in date else codes
     pieces = re.split(r"\d+", date)
     # Any other word may be a time zone, which would be read as UTC.
-    rest = re.sub(r"%bt|%.|UTC|GMT|[TZ]|\bat\b|(?<=\d)(st|nd|rd|th)", "", date)
+    rest = re.sub(r"%bt|%z \(.*|%.|UTC|GMT|[TZ]|\b(at|of)\b|(?<=\d)(st|nd|rd|th)", "", date)
     words = re.search("[A-Za-z]", rest)
-    if words or "%y" not in date.lower() or not codes or len(pieces) != len(codes) + 1:
+    if words or "%y" not in date.lower() or codes is None or len(pieces) != len(codes) + 1:
         return None
     return "".join(piece + code for piece, code in zip(pieces, (*codes, ""), strict=True))
 

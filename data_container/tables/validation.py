@@ -27,10 +27,11 @@ MAX_PROPERTIES = MAX_EVENT - 12_000
 END_OF_TIME = 4_102_444_800_000
 """The start of the year 2100. A later time is surely in the wrong unit."""
 MISSING = (
-    *("NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NAN", "NaT", "None", "undefined"),
-    *("NULL", "null", "Null", "(null)", "(NULL)", "[NULL]", "<null>", "<NULL>", "\\N"),
+    *("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NaT", "None", "none", "NONE"),
+    *("NULL", "null", "Null", "(null)", "(NULL)", "[null]", "[NULL]", "<null>", "<NULL>"),
+    *("\\N", "\\\\N", "nil", "<nil>", "undefined", "(none)", "(not set)"),
 )
-"""How R, pandas, JavaScript and databases write a missing value."""
+"""How programming languages, databases and analytics tools write a missing value."""
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _SPREADSHEET_ERROR = r"#(N/A|NAME\?|(DIV/0|NULL|NUM|REF|VALUE)!)"
@@ -74,7 +75,7 @@ def where(rows: Mask, convert: Convert, values: pa.Array) -> pa.Array:
     return by_code(convert, values.filter(rows), pa.array(np.cumsum(rows) - 1, mask=~rows))
 
 
-def optional(convert: Convert, missing: Sequence[str] = ("", *MISSING)) -> Convert:
+def optional(convert: Convert, missing: Sequence[str]) -> Convert:
     """Extend a converter to texts that stand for no value, which become null."""
     return lambda texts: where(~np.array(pc.is_in(texts, pa.array(missing)), bool), convert, texts)
 
@@ -175,19 +176,11 @@ def ratings(texts: pa.Array, scale: Scale) -> pa.Array:
     return values
 
 
-def require_clear_points(texts: pa.Array, convert: Convert, commas_likely: bool) -> None:
-    """Refuse 1.250 where commas mark decimals, unless the column cannot hold 1250."""
-    has_decimals = matching(texts, r"^[+-]?(0?\.\d+|\d+\.(\d\d?|\d{4,}))$").any()
-    if matching(texts, ",").any() or (commas_likely and not has_decimals):
-        doubtful = matching(texts, r"^[+-]?[1-9]\d{0,2}\.\d{3}$")
-        try:
-            where(doubtful, convert, pc.replace_substring(texts, ".", ""))
-        except BadValue as bad:
-            doubtful &= ~bad.rows
-        problem = (
-            "the point in {} could mark decimals or thousands. Write a fourth decimal or no "
-            "point, or give a --scale that only one of them is on."
-        )
+def require_clear_points(texts: pa.Array) -> None:
+    """Refuse 1.250 beside 980 or 3,5, unless another number shows that points mark decimals."""
+    doubtful = matching(texts, r"^[+-]?[1-9]\d{0,2}\.\d{3}$")
+    if matching(texts, r",|^\d{3}$").any() and (doubtful == matching(texts, r"\.")).all():
+        problem = "the point in {} could mark decimals or thousands. Drop it, or add a decimal."
         require(~doubtful, texts, problem, skippable=False)
 
 

@@ -8,8 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from flask import url_for
 
-from data_container.support.arrays import Floats, Ints, owners_of, unpack
-from data_container.support.batches import batches_of
+from data_container.support.arrays import Floats, Ints, batches_of, owners_of, unpack
 from data_container.times import format_date
 from evaluator.compare import glossary
 from evaluator.dashboard import dataset

@@ -9,13 +9,13 @@ import pyarrow.compute as pc
 from data_container.log.log import ALWAYS, Log
 from data_container.support.arrays import (
     Ints,
+    batches_of,
     in_slices,
     lists_of,
     owners_of,
     side_by_side,
     unpack,
 )
-from data_container.support.batches import batches_of
 from evaluator.judges.panel import JudgesRecord, Panel
 from evaluator.plan.groups.judged import is_judged, judged_columns
 from evaluator.plan.history.items import ItemHistory

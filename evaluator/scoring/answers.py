@@ -8,8 +8,7 @@ import pyarrow.compute as pc
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from data_container.support.arrays import whole
-from data_container.support.batches import batches_of
+from data_container.support.arrays import batches_of, whole
 
 _BATCH = 256
 """Small, since requests that fall due while a batch is packed leave late."""

@@ -14,13 +14,13 @@ from data_container.support.arrays import (
     Floats,
     Ints,
     Mask,
+    batches_of,
     first_rows,
     owners_of,
     places_of,
     side_by_side,
     unpack,
 )
-from data_container.support.batches import batches_of
 from evaluator.plan.settings import Scoring
 from evaluator.scoring.jackknife import Estimate, Membership, estimate
 from evaluator.scoring.metrics.beyond_accuracy import beyond_accuracy, gini

@@ -21,8 +21,7 @@ import pyarrow.parquet as pq
 
 from data_container.errors import InputError, ReplaybenchError
 from data_container.support.arrays import Ints, offsets_of
-from data_container.support.atomic import replacing
-from data_container.support.file_end import tail
+from data_container.support.files import replacing, tail
 from evaluator.scoring.scores import Scores
 from evaluator.store.derived import (
     Curves,

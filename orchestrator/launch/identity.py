@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from data_container.cache.folder import cache_dir
+from data_container.cache import cache_dir
 from orchestrator.launch.recommender import Recommender
 
 _KEY_FILE = "resume.key"

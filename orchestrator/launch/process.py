@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from data_container.errors import InputError, ReplaybenchError
-from data_container.support.file_end import tail
+from data_container.support.files import tail
 from orchestrator.launch.resources import process_tree
 
 LOOPBACK = "127.0.0.1"

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from data_container.errors import InputError
-from data_container.support.atomic import replacing
+from data_container.support.files import replacing
 from recommender_env.llm.client import Chat, ChatClient, ChatReply
 from recommender_env.llm.limits import may_be_cut
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import chain
+from statistics import mode
 
 import numpy as np
 import pyarrow as pa
@@ -47,7 +48,7 @@ class Delimited(TableSource):
         self._start = next(blocks(file, encoding, small=True))
         self.top = top = find_header(self._start, fit, dialect.separators)
         first = top.rows[0]
-        self._width = len(first)
+        self._width = len(first) if top.has_header else mode(map(len, top.rows))
         if dialect.width and not top.has_header:
             self._width = dialect.width + (first[dialect.width :] == [""])
         numbers = [str(n + 1) for n in range(self._width)]
@@ -91,8 +92,8 @@ class Delimited(TableSource):
         if isinstance(convert, validation.Ids):
             convert.require_not_reformatted(texts)
         values = convert(texts)
-        if pa.types.is_floating(values.type):
-            validation.require_clear_points(texts, convert, self.top.separator == ";")
+        if pa.types.is_floating(values.type) and self.top.separator != ",":
+            validation.require_clear_points(texts)
         return values
 
     def _part(self, block: Block, types: list[pa.DataType], places: Mapping[str, int]) -> Part:

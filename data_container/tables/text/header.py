@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 from data_container.tables.files import Block
 
 SEPARATORS = (",", ";", "\t", "|", "::", " ")
+_COMMENT = re.compile(r"[#%](\s|$)")
 
 Fit: TypeAlias = Callable[[list[str]], int]
 """How much a row looks like the header. Zero if it is not one."""
@@ -26,7 +27,7 @@ class Top(NamedTuple):
 
 
 def find_header(start: Block, fit: Fit, separators: Sequence[str] = SEPARATORS) -> Top:
-    """Choose the line and the separator that fit best. Titles above the header are skipped."""
+    """Choose the line and the separator that fit best. Titles and comments on top are skipped."""
     lines = start.head()
     split = {each: [_cells(line, each) for line in lines] for each in separators}
 
@@ -53,14 +54,15 @@ def find_header(start: Block, fit: Fit, separators: Sequence[str] = SEPARATORS) 
         return top(*best, has_header=True)
     spaces = [" "] if " " in separators and splits_most(" ") else []
     separator = max(usual or spaces or separators, key="\n".join(lines).count)
-    return top(separator, next((n for n, row in enumerate(split[separator]) if any(row)), 0), False)
+    filled = (n for n, row in enumerate(split[separator]) if any(row))
+    return top(separator, next((n for n in filled if not _COMMENT.match(lines[n])), 0), False)
 
 
 def _heads_columns(row: list[str], below: list[list[str]], others: list[str]) -> bool:
-    """Whether words with only spaces between them stand above rows of as many."""
+    """Whether words with only spaces between them stand above rows of as many, or one more."""
     widths = [len(each) for each in below if each]
     alone = not any(separator in cell for cell in row for separator in others)
-    return alone and 2 * widths.count(len(row)) > len(widths)
+    return alone and 2 * (widths.count(len(row)) + widths.count(len(row) + 1)) > len(widths)
 
 
 def _require_only_titles(start: Block, rows: list[list[str]]) -> None:

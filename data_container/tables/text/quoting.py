@@ -51,17 +51,17 @@ class RowShape(NamedTuple):
         return self.separator == "\t" or bool(re.search("\n" + mark.join(row), lines))
 
 
-def is_well_quoted(lines: bytes, separator: str) -> bool:
-    """Whether every cell that starts with a quotation mark is one quoted value."""
+def is_well_quoted(lines: bytes, separator: str, barred: str = "") -> bool:
+    """Whether each cell is one quoted value, or else has no mark first and nothing `barred`."""
     ends = rf"{re.escape(separator)}\r\n"
-    cell = rf'(?:{QUOTED}| *(?:[^ "{ends}][^{ends}]*)?)'
+    cell = rf'(?:{QUOTED}| *(?:[^ "{ends}][^{barred}{ends}]*)?)'
     return bool(matching(pa.array([lines]), rf"^{cell}(?:[{ends}]{cell})*$").all())
 
 
 def quoted_rows(block: Block, shape: RowShape) -> Iterator[tuple[int, list[str], str | None]]:
     """Split a block into rows. Each has its line, its cells and any problem with its marks."""
     separator = shape.separator
-    has_escapes = b'\\"' in block.data and not is_well_quoted(block.data, separator)
+    has_escapes = b'\\"' in block.data and not is_well_quoted(block.data, separator, '"')
     quoted = f"(?P<escaped>{_BACKSLASHED if has_escapes else '(?!)'})|(?P<doubled>{QUOTED})"
     bare = rf"(?P<bare>[^{re.escape(separator)}\n]*+)"
     end = rf"(?:(?P<last>[ \r]*(?:\n|\Z))| *{re.escape(separator)})"

@@ -65,7 +65,7 @@ def llm(
     models.NAME.baseline and models.NAME.variants.VARIANT, each with overall, by_rule and
     by_complexity, and every answer under trials.
     """
-    from data_container.cache.folder import cache_dir
+    from data_container.cache import cache_dir
     from orchestrator import messages
     from orchestrator.studies.llm.experiment import Settings, run_experiment
     from orchestrator.studies.llm.report import describe

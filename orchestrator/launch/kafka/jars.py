@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from data_container.cache.folder import cache_dir
+from data_container.cache import cache_dir
 from data_container.errors import InputError
 from orchestrator.launch.process import last_lines, on_harness_death, process_group
 

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from data_container.cache.folder import cache_dir
+from data_container.cache import cache_dir
 from data_container.errors import InputError
 from orchestrator.feeds.broker import Broker
 from orchestrator.launch.kafka.jars import (

@@ -46,6 +46,13 @@ def test_skipping_leaves_exactly_the_good_rows(tmp_path_factory, rows, size):
     assert (log.users.tolist(), log.items.tolist()) == (["a", "b\nb"], ["x", "y"])
 
 
+@pytest.mark.parametrize("first", ["a,x", "a,x,3,1700000000,9"])
+def test_a_bad_first_row_does_not_set_the_width(tmp_path, first):
+    path = saved(tmp_path, [first, GOOD[0], "b,y,1,1700000100"], "bare.csv")
+    log = load(path, columns="user=1,item=2,rating=3,time=4", skip_bad_rows=True)
+    assert [each[2] for each in ratings_of(log)] == [5, 1]
+
+
 def test_a_file_of_bad_rows_alone_is_refused(tmp_path):
     assert "line 2: an id is empty" in refusal(saved(tmp_path, BAD[:2]), skip_bad_rows=True)
 
@@ -69,7 +76,7 @@ def test_rows_of_a_frame_and_of_idomaar_are_skipped(tmp_path):
     assert log.read_as["skipped rows"].startswith("2 of 4,")
 
 
-@pytest.mark.parametrize("spelling", ["NA", "NULL", "\\N", "None", "nan", "1.0"])
+@pytest.mark.parametrize("spelling", ["NA", "NULL", "\\N", "[null]", "none", "<nil>", "nan", "1.0"])
 def test_a_missing_or_rewritten_id_is_refused_unless_ids_are_exact(tmp_path, spelling):
     path = saved(tmp_path, [GOOD[0], *[f"{spelling},x,1,1700000000"] * 3])
     problem = refusal(path)

@@ -72,6 +72,9 @@ UNRATED = {
     "Yoochoose buys": ("SessionId,Time,ItemId,Price,Quantity", "{u},{t},{i},46,1"),
     "Diginetica": ("sessionId;itemId;timeframe;eventdate", "{u};{i};526309;%F %T"),
     "Personalize": ("USER_ID,ITEM_ID,TIMESTAMP,EVENT_TYPE,EVENT_VALUE", "{u},{i},{t},watch,{r}0"),
+    "artists by name": ("user,artist,timestamp", "{u},{i},{t}"),
+    "all ones, as labels": ("user,item,label,time", "{u},{i},1,{t}"),
+    "all ones, headed as MovieLens": ("user_id,movie_id,rating,timestamp", "{u},{i},1,{t}"),
     "all ones": ("user,item,rating,time", "{u},{i},1.0,{t}"),
 }
 
@@ -190,13 +193,28 @@ def test_book_crossing_needs_no_options(tmp_path):
     published = "".join('"{}";"{}";"{}"\r\n'.format(*row) for row in BOOKS).encode("latin-1")
     path = saved(tmp_path, published, "BX-Book-Ratings.csv")
     log = load(tmp_path)
-    assert [row[:3] for row in ratings_of(log)] == [(u, i, int(r)) for u, i, r in BOOKS[1:]]
+    assert [row[:3] for row in ratings_of(log)] == [("1", "Nº7", 5), ("2", "034X", 9)]
+    assert ([row[:2] for row in interactions_of(log)], log.scale) == ([("1", "034X")], (5, 9))
+    assert log.is_feedback.sum() == 2
     assert "shuffled" in log.read_as["order"]
     assert log.fingerprint() == load(path, encoding="latin-1", order="shuffle").fingerprint()
     resaved = saved(tmp_path, "".join(",".join(row[::-1]) + "\n" for row in BOOKS))
     assert load(resaved).fingerprint() == log.fingerprint()
-    assert "--scale 1,10 --skip-bad-rows" in log.read_as["zeros"]
-    assert sorted(load(path, scale="1,10", skip_bad_rows=True).value) == [5, 9]
+    assert "read but not rated" in log.read_as["zeros"]
+    assert len(interactions_of(load(path, scale="1,10"))) == 1
+    for options in ({"scale": "0,10"}, {"columns": "rating=Book-Rating"}):
+        assert sorted(row[2] for row in ratings_of(load(path, **options))) == [0, 5, 9]
+
+
+def test_last_fm_play_counts_need_no_options(tmp_path):
+    path = saved(tmp_path, "userID\tartistID\tweight\r\n2\t51\t13\r\n3\t52\t7\r\n", "a.dat")
+    assert sorted(row[:2] for row in interactions_of(load(path))) == [("2", "51"), ("3", "52")]
+    assert load(path, columns="rating=weight").scale == (7, 13)
+
+
+def test_a_column_is_all_ones_only_if_its_last_row_is(tmp_path):
+    rows = filled("{u},{i},1,{t}") * 50 + filled("{u},{i},0,{t}")
+    assert "among 'label'" in refusal(saved(tmp_path, "user,item,label,time\n" + rows))
 
 
 def test_pairs_separated_by_spaces(tmp_path):
@@ -212,6 +230,9 @@ def test_pairs_separated_by_spaces(tmp_path):
         "V1 V2\n1 2\n",
         "Person,Title\nann,Go\n",
         "0,1,2\n5,6,3\n",
+        ",0,1\n0,6,3\n",
+        "_c0,_c1\n5,6\n",
+        "source,target\nu1,s1\nu2,s1\n",
         "who,what,2020\n5,6,3\n7,8,4\n",
     ],
 )
@@ -220,7 +241,38 @@ def test_a_header_is_not_read_as_a_row(tmp_path, text):
     assert "line 1: this looks like a header" in problem
 
 
+@pytest.mark.parametrize("top", ["# Nodes: 4\n#\n# FromNodeId\tToNodeId\n", "% bip\n% 2 2 2\n"])
+@pytest.mark.parametrize("separator", " \t")
+def test_comments_above_numbered_columns_are_no_rows(tmp_path, top, separator):
+    path = saved(tmp_path, top + filled(f"{{u}}{separator}{{i}}") * 3)
+    log = load(path, columns="user=1,item=2", order="file")
+    assert [each[:2] for each in interactions_of(log)] == [("1", "10"), ("2", "11")] * 3
+
+
+def test_a_code_above_numbers_is_no_header(tmp_path):
+    path = saved(tmp_path, "ann,B00X,5\nbob,0001,4\nbob,0002,3\n")
+    assert len(load(path, columns="user=1,item=2,rating=3", order="file")) == 3
+
+
+def test_a_header_with_spaces_is_found_above_longer_rows(tmp_path):
+    path = saved(tmp_path, "user item time\n" + filled("{u} {i} %F %T"))
+    assert "line 2: expected 3 fields separated by ' ', but found 4" in refusal(path)
+
+
+def test_no_netflix_row_goes_to_the_film_before(tmp_path):
+    path = saved(tmp_path, "0:\n1:,,\n6,3,2005-01-02\n2x:\n7,4,2005-01-02\n")
+    log = load(path, skip_bad_rows=True)
+    assert [row[:3] for row in ratings_of(log)] == [("6", "1", 3), ("7", "2x", 4)]
+
+
 FORMATS = [
+    "%d/%b/%Y:%H:%M:%S +0000",
+    "%d%b%Y:%H:%M:%S",
+    "%Y%m%dT%H%M%SZ",
+    "%Y%m%d %H:%M:%S",
+    "%Y%m%d%H%M%S",
+    "%Y-%m-%d %H:%M:%S,000",
+    "%a %b %d %Y %H:%M:%S GMT+0000 (Coordinated Universal Time)",
     "%Y/%m/%d %H:%M:%S",
     "%Y.%-m.%-d %-H:%M:%S",
     "%d %b %Y %H:%M:%S",
@@ -263,5 +315,7 @@ def test_a_bare_id_is_the_item_only_if_it_repeats(tmp_path):
 
 
 def test_dates_in_both_orders_are_refused():
+    short = pd.DataFrame({"user": "a", "item": "b", "time": ["13/01/23", "01/13/23"]})
+    assert "several readings" in refusal(short, skip_bad_rows=True)
     frame = pd.DataFrame({"user": "a", "item": "b", "time": ["13/01/2023", "01/13/2023"]})
     assert "several readings" in refusal(frame, skip_bad_rows=True)

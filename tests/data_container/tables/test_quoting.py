@@ -140,6 +140,8 @@ def test_tab_separated_text_survives_quoted_or_not(tmp_path_factory, titles, quo
         (";", "980", None, None),
         (";", "980", (0, 2000), None),
         ("\t", "3,5", None, None),
+        ("\t", "980", None, None),
+        (";", "4", None, 1.25),
         (";", "3.5", (1, 5), 1.25),
         (";", "3.5", None, 1.25),
         (";", "0.125", None, 1.25),
@@ -162,6 +164,7 @@ def test_a_point_that_could_mark_thousands(tmp_path, separator, other, scale, ex
         (r'"The \"Quiet\" Hill"', 'The "Quiet" Hill'),
         (r'"12\""', '12"'),
         (r'"a \"b\"; c \\"', 'a "b"; c \\'),
+        (r'"12\"; wide"', '12"; wide'),
         (r'"C:\"', "C:\\"),
     ],
 )

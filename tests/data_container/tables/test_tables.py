@@ -113,6 +113,13 @@ def test_a_data_frame_is_read_with_its_types():
         ("25570.5", {"time_unit": "spreadsheet"}, 129_600_000),
         ("45000.5", {}, "a spreadsheet's day number"),
         ("29/02/1972", {"time_format": "%d/%m/%Y"}, 789 * 86_400_000),
+        ("1/14/70", {}, 13 * 86_400_000),
+        ("2 Jan 70", {}, 86_400_000),
+        ('"Jan 2, 70"', {}, 86_400_000),
+        ("2nd of January 1970 1 PM", {}, 133_200_000),
+        ("Fri Jan 02 1970 01:00:00 GMT+0100", {}, 86_400_000),
+        ("19700231", {}, "no such date"),
+        ("14/01/70", {}, "%y for a year of two digits"),
         ("02/01/70", {}, "has several readings"),
         ("Jan 2 1970 10:00 EST", {}, "nor a clear date"),
         ("10:00:00", {}, "nor a clear date"),
@@ -177,6 +184,11 @@ BAD = [
 @pytest.mark.parametrize(("name", "content", "options", "message"), BAD, ids=range(len(BAD)))
 def test_a_bad_table_is_explained(tmp_path, name, content, options, message):
     assert message in refusal(saved(tmp_path, content, name), **options)
+
+
+def test_day_numbers_are_known_beside_a_bad_one(tmp_path):
+    path = saved(tmp_path, "user,item,time\na,b,45000\na,c,0\na,d,45020\n")
+    assert "--time-unit spreadsheet" in refusal(path)
 
 
 def test_limits_on_what_is_unpacked(tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from data_container.support import batches
+from data_container.support import arrays
 from evaluator.scoring.answers import Answer, Answers
 from evaluator.store.folder import REQUESTS
 from evaluator.store.run import open_run
@@ -58,8 +58,8 @@ def test_the_size_of_batches_changes_no_figure(tmp_path, monkeypatch):
     requests = run.folder.table(REQUESTS)
     expected = summarize(run.manifest, requests)
 
-    monkeypatch.setattr(batches, "_VALUES_PER_BATCH", 500)
-    assert len(batches.batches_of(requests)) > 10
+    monkeypatch.setattr(arrays, "_VALUES_PER_BATCH", 500)
+    assert len(arrays.batches_of(requests)) > 10
     rows, answers = requests.select(Answer.__struct_fields__).to_pylist(), Answers()
     for row in random.Random(0).sample(rows, len(rows)):
         answers.add(Answer(**row))

@@ -1,4 +1,4 @@
-"""Writing a file so that nobody sees it half written."""
+"""Writes a file so that nobody sees it half written, and reads the end of one of any size."""
 
 import os
 from collections.abc import Iterator
@@ -15,3 +15,9 @@ def replacing(target: Path) -> Iterator[Path]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def tail(path: Path, most_bytes: int) -> bytes:
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - most_bytes, 0))
+        return file.read(most_bytes)

@@ -4,7 +4,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from data_container.cache import download
+from data_container import cache as download
 from data_container.load import load
 from tests.data_container.logs import refusal
 

@@ -1,13 +1,14 @@
-"""MovieLens by name: downloaded once from GroupLens, checked and cached."""
+"""The folder that keeps downloads, and MovieLens by name: downloaded to it once, and checked."""
 
 import hashlib
 import os
 import sys
 from pathlib import Path
 
-from data_container.cache.folder import cache_dir
+import platformdirs
+
 from data_container.errors import InputError
-from data_container.support.atomic import replacing
+from data_container.support.files import replacing
 
 GROUPLENS = "https://files.grouplens.org/datasets/movielens"
 CHECKSUMS = {
@@ -28,6 +29,10 @@ MovieLens comes from GroupLens Research at the University of Minnesota. It is fr
 Cite it in what you publish (Harper and Konstan, 2015, https://doi.org/10.1145/2827872), do not
 suggest that GroupLens endorses your work, and ask GroupLens before any commercial use. The README
 in each archive has the full terms, and says whether that set may be passed on."""
+
+
+def cache_dir() -> Path:
+    return Path(os.environ.get("REPLAYBENCH_CACHE") or platformdirs.user_cache_dir("replaybench"))
 
 
 def fetch(name: str, *, download: bool = True) -> Path:
