@@ -7,7 +7,8 @@ its members' verdicts have the time of the last verdict on that result.
 
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 from statistics import fmean
@@ -20,12 +21,12 @@ from orchestrator.decide.decision import Attempt, Decision, Member
 from recommender_env.negotiation.rules import STYLE_PROPERTY
 
 
-def export(decisions: Sequence[Decision], path: Path) -> int:
-    """Write those with a judged result to a new, private file, and return how many."""
-    finished = [decision for decision in decisions if decision.judged]
-    if not finished:
+def export(decisions: Iterable[Decision], path: Path) -> tuple[int, int]:
+    """Writes those with a judged result to a new, private file. Counts them, and all."""
+    by_decision = [list(_events(each)) if each.judged else [] for each in decisions]
+    if not any(by_decision):
         raise InputError("No group has finished yet: every member must give a verdict first.")
-    events = sorted((event for each in finished for event in _events(each)), key=itemgetter("time"))
+    events = sorted(chain.from_iterable(by_decision), key=itemgetter("time"))
     try:
         with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(msgspec.json.Encoder().encode_lines(events))
@@ -33,7 +34,7 @@ def export(decisions: Sequence[Decision], path: Path) -> int:
         raise InputError(
             f"Cannot write {path}: {error.strerror}. Give --export another name."
         ) from error
-    return len(finished)
+    return sum(map(bool, by_decision)), len(by_decision)
 
 
 def _events(decision: Decision) -> Iterator[dict[str, Any]]:

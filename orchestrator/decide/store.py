@@ -64,9 +64,11 @@ class Store:
             yield (decision := _find(database, token))
             _save(database, decision)
 
-    def all(self) -> list[Decision]:
+    def all(self) -> Iterator[Decision]:
+        """Yields one at a time, since each holds its whole pool of items."""
         with self._explaining_errors(), self._transaction("DEFERRED") as database:
-            return [_decode(state) for (state,) in database.execute("SELECT state FROM decisions")]
+            for (state,) in database.execute("SELECT state FROM decisions"):
+                yield _decode(state)
 
     @contextlib.contextmanager
     def _explaining_errors(self) -> Iterator[None]:

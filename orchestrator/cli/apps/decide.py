@@ -45,9 +45,8 @@ def decide(
     store = Store(database, log.name)
     del log
     if export:
-        decisions = store.all()
-        count = export_to(decisions, export)
-        messages.say(f"Wrote {export}. Groups with a judged result: {count} of {len(decisions)}.")
+        count, total = export_to(store.all(), export)
+        messages.say(f"Wrote {export}. Groups with a judged result: {count} of {total}.")
         return
 
     def announce(url: str) -> None:

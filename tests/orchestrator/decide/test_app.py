@@ -230,7 +230,7 @@ def test_a_start_form_makes_one_group_unless_it_is_edited(app, path):
     edits = [{}, {}, {"size": 2}, {"nonce": "y"}, {"nonce": ""}, {"nonce": ""}]
     links = [Visitor(app).send(form | edit).location for edit in edits]
     assert links[0] == links[1]
-    assert len(set(links)) == len(Store(path, DATA).all()) == 5
+    assert len(set(links)) == len(list(Store(path, DATA).all())) == 5
 
 
 def test_a_new_link_shows_nothing_private_since_the_organiser_could_use_it(app, path, draw):
@@ -252,7 +252,7 @@ def test_a_locked_database_is_explained_on_opening(app, path, monkeypatch):
     store = Store(path, DATA)
     with closing(sqlite3.connect(path)) as other:
         other.execute("BEGIN EXCLUSIVE")
-        for use in (store.all, lambda: Store(path, DATA)):
+        for use in (lambda: list(store.all()), lambda: Store(path, DATA)):
             with pytest.raises(InputError, match=r"locked\. Close the program"):
                 use()
 

@@ -288,7 +288,7 @@ def test_a_start_form_sent_twice_makes_one_group(group, page):
     send = "form => fetch('/', {method: 'POST', body: new FormData(form)}).then(r => r.url)"
     first = page.locator("form").evaluate(send)
     press(page, "Make the group")
-    assert page.url == first and len(Store(group.path, DATA).all()) == 2
+    assert page.url == first and len(list(Store(group.path, DATA).all())) == 2
 
 
 def test_thirty_rounds_are_told_in_a_few_lines(group, page):

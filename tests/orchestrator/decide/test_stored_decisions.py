@@ -37,7 +37,7 @@ def without_new_fields(state):
 
 def test_it_opens_whole_with_the_decisions_as_they_were_made(path):
     app, shown = open_app(path), json.loads(path.with_name("shown.json").read_text())
-    decisions = Store(path, DATA).all()
+    decisions = list(Store(path, DATA).all())
     read = {d.id: without_new_fields(json.loads(msgspec.json.encode(d))) for d in decisions}
     assert read == states(path) and len(read) == 5
     for each in decisions:
@@ -50,7 +50,7 @@ def test_it_opens_whole_with_the_decisions_as_they_were_made(path):
 
 def test_its_groups_can_finish_and_keep_the_results_that_they_had(path):
     app, before = open_app(path), states(path)
-    for decision in Store(path, DATA).all():
+    for decision in list(Store(path, DATA).all()):
         members = []
         for member in decision.present:
             link = f"/me/{member.key}" if member.key else f"/join/{member.invitation}"
