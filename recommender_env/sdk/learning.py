@@ -95,7 +95,8 @@ class Teacher:
     def teach_columns(self, columns: Columns) -> None:
         users, items = self.record(columns)
         if len(users):
-            self._learn_arrays(users, items, columns.values, columns.times)
+            # An unpickled array has a dtype object of its own, with which `np.add.at` is slow.
+            self._learn_arrays(users, items, columns.values.astype(_VALUE), columns.times)
 
     def record(self, columns: Columns) -> tuple[Codes, Codes]:
         """Adds the events to the history alone, and returns the codes of their ratings."""
