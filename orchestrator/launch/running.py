@@ -85,8 +85,10 @@ def launch(recommender: Recommender, log: Path, broker: Broker | None) -> Iterat
         elif recommender.transport == "inprocess":
             from orchestrator.launch.in_process import in_process
 
-            output = stack.enter_context(spool_for(log)).path
             spec = ModelSpec.parse(recommender.target, recommender.model_class)
+            # A built-in prints a few tracebacks at most, so its log needs no process to cap it.
+            is_quiet = recommender.is_built_in and not spec.strategy
+            output = log if is_quiet else stack.enter_context(spool_for(log)).path
             client = stack.enter_context(in_process(spec, output, environment))
             running = Running(client)
         else:
