@@ -9,7 +9,7 @@ from recommender_env.aggregation import Floats
 
 Value = TypeVar("Value")
 
-FEW = 8
+FEW = 16
 """Up to this many values, as in most steps, a plain loop is quicker than calls to NumPy."""
 
 
