@@ -101,7 +101,8 @@ def execute(
             if isinstance(job, ProbingJob):
                 job.probe(recommender, settings, broker, recorder)
             with launch(recommender, folder.log, broker) as running:
-                distributions()
+                if recommender.transport != "inprocess":
+                    distributions()
                 recorder.update(image_id=running.image_id)
                 recorder.add_settings(limits={**recommender.limits, **running.confinement})
                 with _blaming_an_exit(running, manifest):

@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 import pyarrow as pa
 
 from data_container.errors import ReplaybenchError
+from data_container.support.background import in_background
+from evaluator.scoring.jackknife import distributions
 from evaluator.store.folder import (
     MANIFEST,
     METRICS,
@@ -150,6 +152,8 @@ class Recorder:
 
     def _save_answers(self, requests: pa.Table) -> None:
         """At the end, leaves a folder that opens whole even if the harness dies in scoring."""
+        # Writing leaves the interpreter free. A run in process has had no other wait to use.
+        in_background(distributions)
         self.folder.write_requests(requests)
         if self.manifest.status != "running":
             (self.folder.path / METRICS).unlink(missing_ok=True)

@@ -9,9 +9,7 @@ from orchestrator.config.run_config import RunConfig
 
 def run(config: RunConfig, gating: GateOptions, as_json: Json = False) -> None:
     """Replay a data set to recommenders, and score their answers."""
-    from data_container.support.background import in_background
     from data_container.support.imports import keep_arrow_from_importing_pandas
-    from evaluator.scoring.jackknife import distributions
     from evaluator.store.run import open_run
     from orchestrator import messages
     from orchestrator.cli import tables, terminal
@@ -24,9 +22,6 @@ def run(config: RunConfig, gating: GateOptions, as_json: Json = False) -> None:
         keep_arrow_from_importing_pandas()
     gates = gating.prepare(config.runs_dir)
     with opening as broker:
-        if recommenders[0].transport == "inprocess":
-            # There will be no recommender's start to wait for.
-            in_background(distributions)
         plan = config.make_plan(config.plan_settings())
         gates.admit(plan.data, plan.facts)
         messages.say(tables.describe_plan(plan.data, plan.facts, plan.schedule.scale is not None))
