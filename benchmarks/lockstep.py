@@ -1,8 +1,5 @@
 """A default run with `popular`, whole process, beside its bare round trips.
 
-Left to itself, Linux runs both ends of the bare socket on one core. A run keeps the harness and
-the recommender on separate cores, which is slower, so the socket is timed that way too.
-
 The same run with `--kafka local`, which includes its broker's start and end, stands beside the
 direct one. The two take turns, and must give the same scores.
 """
@@ -11,14 +8,10 @@ import json
 import sys
 import tempfile
 import time
-from contextlib import nullcontext
 from statistics import median
-
-import psutil
 
 from benchmarks import BenchmarkRow, replaybench, seconds
 from benchmarks.peers.bare_socket import echo_server, round_trips
-from orchestrator.runner.cores import separate_cores
 
 ROUNDS = 5
 DEMO = ["random", "popular", "next-item+average", "ease+average", "mf+average"]
@@ -55,16 +48,13 @@ def rows(movielens: str) -> list[BenchmarkRow]:
         (summary,) = json.loads(replaybench(*run, "--json"))
         trips = summary["requests"]["sent"] + summary["plan"]["test_steps"]
         trip()
-        rounds = []
-        for _ in range(ROUNDS):
-            taken = [seconds(lambda: replaybench(*run))]
-            for cores in (nullcontext(), separate_cores(lambda: {*psutil.Process().children()})):
-                with cores:
-                    taken.append(seconds(lambda: [trip() for _ in range(trips)]))
-            rounds.append(taken)
+        rounds = [
+            (seconds(lambda: replaybench(*run)), seconds(lambda: [trip() for _ in range(trips)]))
+            for _ in range(ROUNDS)
+        ]
         recommenders = [word for name in DEMO for word in ("-r", name)]
         demo = seconds(lambda: replaybench("run", "sample", *recommenders, "--runs-dir", runs))
-    ours, bare, apart = map(median, zip(*rounds, strict=True))
+    ours, bare = map(median, zip(*rounds, strict=True))
     return [
         BenchmarkRow(
             "A default run of MovieLens 100K with `popular`",
@@ -73,14 +63,6 @@ def rows(movielens: str) -> list[BenchmarkRow]:
             f"{ours / bare:.2f}× the time",
             "within 2×",
             ours <= 2 * bare,
-        ),
-        BenchmarkRow(
-            "The same",
-            f"{ours:.2f} s",
-            f"the same on separate cores {apart:.2f} s",
-            f"{ours / apart:.2f}× the time",
-            "",
-            None,
         ),
         through_kafka("MovieLens 100K", movielens, ROUNDS),
         through_kafka("`sample:1m`", "sample:1m", 3),
