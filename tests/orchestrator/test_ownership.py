@@ -38,11 +38,7 @@ for pace in None, Pace(rate=500):
     ("pattern", "owners"),
     [
         (rf"session\.(published|seen|progress_ns){ASSIGNED}", set()),
-        # Recovery runs in a process of its own, once the recorder has died.
-        (
-            rf"manifest\.[\w.]+({ASSIGNED}|\.(append|extend|update)\()",
-            {"recorder.py", "recovery.py"},
-        ),
+        (rf"manifest\.[\w.]+({ASSIGNED}|\.(append|extend|update)\()", {"recorder.py"}),
         (r"from kafka\.(net|protocol)|consumer\._", {"internals.py"}),
     ],
 )
