@@ -84,6 +84,7 @@ class Draft:
         dialect: Dialect,
         encoding: str | None = None,
         finish: Finish = lambda table: table,
+        needs_header: bool = False,
     ) -> pa.Table:
         """Read the columns that a format fixes, in their order or in that of a full header."""
 
@@ -98,7 +99,7 @@ class Draft:
         if source.top.has_header:
             headed = found(source.top.rows[0])
             places = {name: one_of(name, headed[name], source) for name in columns}
-        elif file.name in ("movies.csv", "tags.csv"):
+        elif needs_header:
             raise source.error(f"expected a header that names {listed(list(columns))}. Add it.")
         return self.bad_rows.good_rows(source.parts(places, columns, finish))
 

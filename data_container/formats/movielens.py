@@ -137,7 +137,7 @@ class _Files:
     ) -> None:
         if file := self._beside(name):
             self._draft.tables[table] = self._draft.read_columns(
-                file, columns, form, encoding, _described
+                file, columns, form, encoding, _described, needs_header=form is _CSV
             )
 
 

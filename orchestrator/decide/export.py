@@ -22,7 +22,10 @@ from recommender_env.negotiation.rules import STYLE_PROPERTY
 
 
 def export(decisions: Iterable[Decision], path: Path) -> tuple[int, int]:
-    """Writes those with a judged result to a new, private file. Counts them, and all."""
+    """Writes those with a judged result to a new, private file.
+
+    Returns how many were written, and how many there are.
+    """
     by_decision = [list(_events(each)) if each.judged else [] for each in decisions]
     if not any(by_decision):
         raise InputError("No group has finished yet: every member must give a verdict first.")

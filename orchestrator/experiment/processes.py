@@ -48,7 +48,7 @@ class Processes:
 
 
 def _import_libraries() -> None:
-    """To find this function, a process imports all that a run needs, but for SciPy."""
+    """Imports SciPy. To find this function, a process has imported all else that a run needs."""
     distributions()
 
 

@@ -107,7 +107,7 @@ def check_answer(request: Request, reply: Reply) -> protocol.Recommendation | pr
     return listed
 
 
-def is_plain(answer: object, size: int) -> bool:
+def needs_no_check(answer: object, size: int) -> bool:
     """Whether an answer that came through no socket is sure to pass JSON and `check_answer`."""
     if type(answer) is protocol.Recommendation:
         text = "".join(answer.items)  # type: ignore[arg-type]

@@ -52,6 +52,7 @@ def as_ratings(events: Sequence[Event | None], kinds: Container[str] | None) -> 
 
 
 def teach(model: Model, events: Sequence[Event | None]) -> None:
+    """Hands a model some events. To do so often, keep a `Teacher`."""
     Teacher(model).teach(events)
 
 

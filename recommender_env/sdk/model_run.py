@@ -16,7 +16,9 @@ from recommender_env.sdk.model import Model
 
 
 class ModelRun:
-    """Is called from one thread at a time, and lets through whatever the model raises.
+    """Hands a model its events, and checks its answers.
+
+    It is called from one thread at a time, and lets through whatever the model raises.
 
     Args:
         has_strategy: Whether a `+strategy` was named. It answers for groups, unless the model

@@ -81,12 +81,10 @@ class Service:
 
     def reply_of(self, outcome: object) -> tuple[int, bytes]:
         """The status and the body that `handle` gives for a typed answer, or for an error."""
+        if isinstance(outcome, BaseException):
+            return self._failure(outcome)
         try:
-            return (
-                self._failure(outcome)
-                if isinstance(outcome, BaseException)
-                else (200, _encode(outcome))
-            )
+            return 200, _encode(outcome)
         except UnicodeError as error:
             return self._failure(error)
 

@@ -17,14 +17,17 @@ from orchestrator.clients import Reply
 from orchestrator.clients.inprocess import InProcessClient
 from orchestrator.feeds.direct import InProcessFeed
 from orchestrator.replay.lockstep import Lockstep
-from orchestrator.replay.replies import as_column, gave_up, is_plain
+from orchestrator.replay.replies import as_column, gave_up, needs_no_check
 from orchestrator.replay.requests import Request, are_plain, encoded, questions_of, split_at_batches
 from recommender_env.sdk.kernels import ROOM
 from recommender_env.sdk.service import Service
 
 
 class InProcessLockstep(Lockstep):
-    """Needs no lock on the service, since nothing is asked while events are being applied."""
+    """Calls the model directly: by its kernels, in batches, or else a request at a time.
+
+    It takes no lock on the service, since nothing is asked while events are being applied.
+    """
 
     @property
     def _service(self) -> Service:
@@ -112,7 +115,7 @@ class InProcessLockstep(Lockstep):
         self._tick()
 
     def _ask_each(self, requests: pa.Table, schedule: Schedule, answers: Answers) -> None:
-        """Keeps a prompt and plain answer as it is. Any other is judged as a socket's would be."""
+        """Keeps a prompt and sound answer as it is. Any other is judged as a socket's would be."""
         session, progress, service = self._session, self._progress, self._service
         run, stream, k, keep = service.current(), schedule.stream, schedule.k, answers.add
         timeout_ms = session.timeouts.request_s * 1000
@@ -133,7 +136,7 @@ class InProcessLockstep(Lockstep):
                 content = error
             received_ns = perf_counter_ns()
             ms = (received_ns - sent_ns) / 1e6
-            if ms > timeout_ms or self._timing_out_since or not is_plain(content, size):
+            if ms > timeout_ms or self._timing_out_since or not needs_no_check(content, size):
                 reply = Reply(number, *service.reply_of(content), sent_ns, received_ns)
                 request = Request(number, operation, published, size, b"")
                 self._take_reply(request, session.unless_late(reply, timeout_ms / 1000), keep)
