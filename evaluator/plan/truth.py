@@ -1,6 +1,6 @@
 """What the data says about each request, and about the items that were recommended."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -52,6 +52,12 @@ class Truth:
     def judges_record(self, requests: pa.Table) -> JudgesRecord | None:
         """How accurate the judges are, if they judge any of these requests."""
         return self.judges.record if self.judges and is_judged(requests).any() else None
+
+    def limited_to(self, requests: pa.Table) -> "Truth":
+        """Drops the ratings of those whom no request names."""
+        named = _codes(unpack(requests["members"])[1], self.ratings.users)
+        is_named = np.isin(np.arange(len(self.ratings.users)), named)
+        return replace(self, ratings=self.ratings.take(is_named[self.ratings.user]))
 
     def _about_items(self, table: pa.Table) -> dict[str, pa.Array]:
         """What is known of each listed item."""

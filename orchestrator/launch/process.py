@@ -37,7 +37,7 @@ def free_ports(count: int) -> list[int]:
 
 
 @contextlib.contextmanager
-def on_harness_death(script: str, *arguments: str) -> Iterator[None]:
+def on_harness_death(script: str, *arguments: str, pass_fds: Sequence[int] = ()) -> Iterator[None]:
     """Have a shell run `script` if the harness dies inside this block, even by SIGKILL."""
     watchdog = subprocess.Popen(
         ["/bin/sh", "-c", f"read _ || {{ {script}; }}", "watchdog", *arguments],
@@ -45,6 +45,7 @@ def on_harness_death(script: str, *arguments: str) -> Iterator[None]:
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
+        pass_fds=pass_fds,
     )
     try:
         yield

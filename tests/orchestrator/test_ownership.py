@@ -38,7 +38,11 @@ for pace in None, Pace(rate=500):
     ("pattern", "owners"),
     [
         (rf"session\.(published|seen|progress_ns){ASSIGNED}", set()),
-        (rf"manifest\.[\w.]+({ASSIGNED}|\.(append|extend|update)\()", {"recorder.py"}),
+        # Recovery runs in a process of its own, once the recorder has died.
+        (
+            rf"manifest\.[\w.]+({ASSIGNED}|\.(append|extend|update)\()",
+            {"recorder.py", "recovery.py"},
+        ),
         (r"from kafka\.(net|protocol)|consumer\._", {"internals.py"}),
     ],
 )

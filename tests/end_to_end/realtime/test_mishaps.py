@@ -291,7 +291,7 @@ def test_a_harness_that_is_stopped_in_a_paced_run(how, with_children, tmp_path):
     for metric in ("ndcg@10", "recall@10", "catalog_coverage@10"):
         right = summarize(kept.manifest, expected).partial_metrics["user"][metric]
         assert kept.summary.partial_metrics["user"][metric] == right
-    if how == signal.SIGKILL:
+    if with_children:
         assert kept.summary.partial_metrics["user"]["already_rated@10"] is None
         expected = expected.select([*SCHEMA.names]).drop_columns("already_rated")
     assert requests.select(expected.column_names).to_pylist() == expected.to_pylist()
